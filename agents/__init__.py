@@ -1,0 +1,1 @@
+"""Policies, training-only heads, learning algorithms and replay."""

@@ -1,0 +1,66 @@
+"""The three kinds of action, as tensor operations over a padded team."""
+
+import torch
+from torch import Tensor, nn
+
+from marl_zoo.envs.spec import EnvSpec
+
+
+def masked_logits(logits: Tensor, mask: Tensor) -> Tensor:
+    """Rule out unavailable actions. The floor is finite, so an empty mask gives no NaN."""
+    return torch.where(mask, logits, torch.finfo(logits.dtype).min)
+
+
+class ActionSpace(nn.Module):
+    """Turns unbounded scores [..., N, A] into the actions that an environment takes."""
+
+    real: Tensor
+    centre: Tensor
+    radius: Tensor
+    group_columns: Tensor
+    group_mask: Tensor
+    column_slots: Tensor
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__()
+        self.kind = spec.action_kind
+        real = spec.real_actions()
+        tables = {"real": real}
+        if self.kind == "box":
+            low, high = torch.zeros(2, *real.shape)
+            low[real] = torch.tensor([bound for agent in spec.action_low for bound in agent])
+            high[real] = torch.tensor([bound for agent in spec.action_high for bound in agent])
+            tables |= {"centre": (high + low) / 2, "radius": (high - low) / 2}
+        if self.kind == "splits":
+            # Each split becomes one padded row, so that a single softmax serves them all.
+            lengths = torch.tensor([length for agent in spec.splits for length in agent])
+            group_mask = torch.arange(int(lengths.max())) < lengths.unsqueeze(-1)
+            columns = torch.zeros(group_mask.shape, dtype=torch.long)
+            columns[group_mask] = real.flatten().nonzero().flatten()
+            slots = torch.zeros(real.shape, dtype=torch.long)
+            slots[real] = group_mask.flatten().nonzero().flatten()
+            tables |= {"group_columns": columns, "group_mask": group_mask, "column_slots": slots}
+        for name, table in tables.items():
+            self.register_buffer(name, table, persistent=False)
+
+    def forward(self, scores: Tensor, mask: Tensor) -> Tensor:
+        """The best available action, a point in the box, or a softmax within each split."""
+        if self.kind == "discrete":
+            return masked_logits(scores, mask).argmax(-1)
+        if self.kind == "box":
+            return self.from_unit_box(scores.tanh())
+        return self.shares(scores)
+
+    def from_unit_box(self, unit: Tensor) -> Tensor:
+        return self.centre + self.radius * unit
+
+    def shares(self, scores: Tensor) -> Tensor:
+        groups = masked_logits(scores.flatten(-2)[..., self.group_columns], self.group_mask)
+        return groups.softmax(-1).flatten(-2)[..., self.column_slots] * self.real
+
+    def from_uniform(self, noise: Tensor, mask: Tensor) -> Tensor:
+        """Uniformly random actions from `noise` [..., N, A] in (0, 1)."""
+        if self.kind == "box":
+            return self.from_unit_box(2 * noise - 1)
+        # Normalised exponential variables are uniform on the simplex.
+        return self.forward(noise if self.kind == "discrete" else (-noise.log()).log(), mask)

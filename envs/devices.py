@@ -1,0 +1,23 @@
+"""Where tensors live."""
+
+import re
+
+import torch
+
+from marl_zoo.envs.errors import UserError, unknown
+
+
+def choose_device(request: str | torch.device) -> torch.device:
+    """Resolve "auto", "cpu", "cuda" or "cuda:N", refusing a GPU that is not there."""
+    name = str(request)
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise unknown("device", name, ["auto", "cpu", "cuda"])
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"Device {name} is not available: torch sees {torch.cuda.device_count()} CUDA devices. "
+            "Use --device cpu, or install a CUDA build of torch on a machine with a GPU."
+        )
+    return device

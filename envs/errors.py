@@ -1,0 +1,20 @@
+"""The error for problems that the user can fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """Names a cause and its fix in a line or two. Commands print it without a traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
+    """The error for a name that does not exist, with the nearest ones that do."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(str(name).lower(), choices, n=3):
+        advice = f"Did you mean {' or '.join(close)}?"
+    elif choices:
+        advice = f"Choose from: {', '.join(choices)}."
+    else:
+        advice = "There are none."
+    return UserError(f"Unknown {kind} {name!r}. {advice}")

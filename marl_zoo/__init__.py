@@ -1,0 +1,1 @@
+"""A zoo of multi-agent reinforcement learning agents behind one trainer."""

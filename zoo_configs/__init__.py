@@ -1,0 +1,1 @@
+"""One YAML file of presets per agent."""
