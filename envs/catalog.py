@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from importlib import resources
 from typing import Any, cast
 
 import torch
@@ -91,4 +92,43 @@ def make_batched(
     )
 
 
-register_baseline("random", "marl_zoo.envs.random_baseline:RandomBaseline", "*")
+def _register_built_ins() -> None:
+    routing = "marl_zoo.envs.routing.env:RoutingEnv"
+    for network in ("small", "large", "xlarge", "abilene"):
+        register_env(f"packet_routing_{network}", routing, network=network)
+    register_env("packet_routing", routing, standalone=False)
+
+    register_env("cooperative_navigation", "marl_zoo.envs.mpe.navigation:CooperativeNavigation")
+    register_env("predator_prey", "marl_zoo.envs.mpe.predator_prey:PredatorPrey")
+    register_env("matrix_game", "marl_zoo.envs.toy.matrix_game:MatrixGame")
+    register_env("two_step_game", "marl_zoo.envs.toy.two_step_game:TwoStepGame")
+    register_env("stag_hunt", "marl_zoo.envs.toy.stag_hunt:StagHunt")
+
+    simulator = "marl_zoo.envs.smac.simulator:BattleSimulator"
+    game = "marl_zoo.envs.smac.game:StarCraft"
+    map_files = resources.files("marl_zoo.envs.smac").joinpath("maps").iterdir()
+    for map_name in sorted(file.name.removesuffix(".yaml") for file in map_files):
+        register_env(f"smac_sim_{map_name}", simulator, map_name=map_name)
+        register_env(f"smac_{map_name}", game, standalone=False, map_name=map_name)
+    register_env("smac_sim", simulator, standalone=False)
+
+    register_baseline("random", "marl_zoo.envs.random_baseline:RandomBaseline", "*")
+    for name, controller in {
+        "shortest_path": "ShortestPath",
+        "ecmp": "Ecmp",
+        "wcmp": "Wcmp",
+        "static_lp": "StaticLp",
+        "previous_lp": "PreviousLp",
+        "optimal_lp": "OptimalLp",
+    }.items():
+        register_baseline(name, f"marl_zoo.envs.routing.baselines:{controller}", "packet_routing*")
+    register_baseline(
+        "greedy_pursuit",
+        "marl_zoo.envs.mpe.baselines:GreedyPursuit",
+        "cooperative_navigation",
+        "predator_prey",
+    )
+    register_baseline("attack_closest", "marl_zoo.envs.smac.baselines:AttackClosest", "smac_sim*")
+
+
+_register_built_ins()

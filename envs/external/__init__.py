@@ -1,0 +1,1 @@
+"""Adapters for environments from outside the package."""

@@ -1,0 +1,1 @@
+"""The multi-agent particle worlds."""

@@ -1,0 +1,1 @@
+"""Packet routing: routers split their traffic over paths."""
