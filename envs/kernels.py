@@ -2,43 +2,130 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from enum import Enum
 from functools import cache
-from pathlib import Path
+from importlib.util import find_spec
+from numbers import Number
 from typing import Any
 
 import numba
+import numpy as np
+import torch
 from numba.extending import register_jitable
 
 from marl_zoo.envs import randomness
 
 WorldFunction = Callable[[int, Any], None]
+"""`function(world, arrays)`, marked with `register_jitable`. It may not allocate."""
+
+THREADS_PER_BLOCK = 64
+_CONSTANTS = (Number, str, bytes, tuple, Enum, np.ndarray, np.generic)
 
 register_jitable(randomness.scramble)
 register_jitable(randomness.uniform)
 
 
 @cache
-def cpu_loop(function: WorldFunction) -> Callable[[int, Any], None]:
-    # Numba's disk cache watches this file alone, but also keys on what `loop` closes over.
-    sources = [*Path(inspect.getfile(function)).parent.glob("*.py"), Path(randomness.__file__)]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+def kernel_device(device: torch.device) -> torch.device:
+    """Where a simulator keeps its tensors when its user works on `device`."""
+    if device.type != "cuda":
+        return torch.device("cpu")
+    if find_spec("numba_cuda") is None:
+        logging.getLogger("marl_zoo").warning(
+            "The simulator steps on the CPU, while learning stays on the GPU. "
+            "To step it on the GPU too: pip install 'marl_zoo[cuda]'."
+        )
+        return torch.device("cpu")
+    return device
 
+
+def _frozen_parts(function: Any, seen: set[Any]) -> Iterator[Any]:
+    """The bytecode and constants that Numba compiles in, for `function` and all that it calls."""
+    seen.add(function)
+    codes = [function.__code__]
+    for code in codes:
+        codes.extend(filter(inspect.iscode, code.co_consts))
+    names = [name for code in codes for name in code.co_names]
+    parts = [tuple(names), function.__defaults__]
+    parts += [repr(part) for code in codes for part in code.co_consts if not inspect.iscode(part)]
+    parts += [code.co_code for code in codes]
+    parts += [cell.cell_contents for cell in function.__closure__ or ()]
+    parts += [function.__globals__.get(name) for name in names]
+    namespaces = set()
+    for part in parts:
+        part = part.py_func if numba.extending.is_jitted(part) else part
+        if isinstance(part, _CONSTANTS):
+            yield part
+        elif inspect.isfunction(part) and part not in seen:
+            yield from _frozen_parts(part, seen)
+        elif (inspect.ismodule(part) or inspect.isclass(part)) and part not in namespaces:
+            namespaces.add(part)
+            members = {**vars(part), **getattr(part, "__members__", {})}
+            parts.extend(members.get(name) for name in (*names, "_fields"))
+
+
+def fingerprint(function: WorldFunction, argument_type: Any) -> str:
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        text = repr([argument_type, argument_type.fields, *_frozen_parts(function, set())])
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+@cache
+def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
     def loop(count: int, arrays: Any) -> None:
-        _ = digest
         for world in range(count):
             function(world, arrays)
 
+    # Numba names its cache files after `loop`, and would notice changes to this file alone.
+    # A name of its own also keeps processes that compile at once out of each other's files.
+    loop.__qualname__ = f"{function.__name__}_{fingerprint(function, argument_type)}"
     return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(loop)
+
+
+@cache
+def cuda_grid(function: WorldFunction) -> Any:
+    from numba import cuda
+
+    def grid(count: int, arrays: Any) -> None:
+        world = cuda.grid(1)
+        if world < count:
+            function(world, arrays)
+
+    return cuda.jit(grid)
 
 
 class Kernel:
     """`function(world, arrays)` bound to `tensors`, a NamedTuple that is only changed in place."""
 
     def __init__(self, function: WorldFunction, tensors: Any, count: int) -> None:
+        self.function = function
+        self.tensors = tensors
         self._count = count
-        self._arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
-        self._loop = cpu_loop(function)
+        self._device = tensors[0].device
+        self._blocks = -(-count // THREADS_PER_BLOCK)
+        if self._device.type == "cuda":
+            from numba import cuda
+
+            with cuda.gpus[self._device.index]:
+                arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
+            self._arrays = type(tensors)(*arrays)
+            self._launch = self._launch_on_torch_stream
+        else:
+            self._arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
+            if numba.config.ENABLE_CUDASIM:
+                self._launch = cuda_grid(function)[self._blocks, THREADS_PER_BLOCK]
+            else:
+                self._launch = cpu_loop(function, numba.typeof(self._arrays))
 
     def __call__(self) -> None:
-        self._loop(self._count, self._arrays)
+        self._launch(self._count, self._arrays)
+
+    def _launch_on_torch_stream(self, count: int, arrays: Any) -> None:
+        from numba import cuda
+
+        with cuda.gpus[self._device.index]:
+            stream = cuda.external_stream(torch.cuda.current_stream(self._device).cuda_stream)
+            cuda_grid(self.function)[self._blocks, THREADS_PER_BLOCK, stream](count, arrays)
