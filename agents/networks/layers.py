@@ -1,0 +1,84 @@
+"""Perceptrons: plain ones, and stacks of one per agent that run as one batched product."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+Activation = Callable[[], nn.Module]
+
+
+def mlp(*sizes: int, activation: Activation = nn.ReLU) -> nn.Sequential:
+    """Linear layers from `sizes[0]` inputs to `sizes[-1]` outputs; the last is not activated."""
+    return _chain([nn.Linear(*pair) for pair in pairwise(sizes)], activation)
+
+
+def group_equal(keys: Iterable[Hashable]) -> list[int]:
+    """A group number for each agent, the same where the keys (such as sizes) are equal."""
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+class StackedLinear(nn.Module):
+    """One linear layer per agent, from [N, B, in] to [N, B, out].
+
+    Each starts as `nn.Linear` would with that agent's `fan_in`, its inputs less the padding.
+    Agents with the same number in `groups` share a layer, so parameters lead with the group.
+    """
+
+    groups: Tensor | None
+
+    def __init__(
+        self,
+        n_agents: int,
+        in_features: int,
+        out_features: int,
+        *,
+        fan_in: Sequence[int] | None = None,
+        groups: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        apart = list(range(n_agents))
+        groups = list(groups or apart)
+        fan_in = fan_in or [in_features] * n_agents
+        count = max(groups) + 1
+        bound = torch.tensor([fan_in[groups.index(group)] ** -0.5 for group in range(count)])
+
+        def uniform(rows: int) -> nn.Parameter:
+            unit = torch.empty(count, rows, out_features).uniform_(-1, 1)
+            return nn.Parameter(unit * bound.view(-1, 1, 1))
+
+        self.weight = uniform(in_features)
+        self.bias = uniform(1)
+        index = None if count == 1 or groups == apart else torch.tensor(groups)
+        self.register_buffer("groups", index, persistent=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        weight: Tensor = self.weight
+        bias: Tensor = self.bias
+        if len(weight) == 1:
+            return nn.functional.linear(inputs, weight.squeeze(0).t(), bias.flatten())
+        if self.groups is not None:
+            weight, bias = weight.index_select(0, self.groups), bias.index_select(0, self.groups)
+        return torch.baddbmm(bias, inputs, weight)
+
+
+def stacked_mlp(
+    n_agents: int,
+    *sizes: int,
+    fan_in: Sequence[int] | None = None,
+    groups: Sequence[int] | None = None,
+    activation: Activation = nn.ReLU,
+) -> nn.Sequential:
+    """One `mlp` per agent, from [N, B, in] to [N, B, out]. `fan_in` is the first layer's."""
+    layers = [
+        StackedLinear(n_agents, *pair, fan_in=None if depth else fan_in, groups=groups)
+        for depth, pair in enumerate(pairwise(sizes))
+    ]
+    return _chain(layers, activation)
+
+
+def _chain(layers: Sequence[nn.Module], activation: Activation) -> nn.Sequential:
+    hidden = [module for layer in layers[:-1] for module in (layer, activation())]
+    return nn.Sequential(*hidden, layers[-1])

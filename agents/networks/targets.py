@@ -1,0 +1,23 @@
+"""Target networks: frozen copies that follow the trained ones."""
+
+import copy
+from collections.abc import Iterable
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def target_copy(network: Network) -> Network:
+    return copy.deepcopy(network).requires_grad_(False)
+
+
+@torch.no_grad()
+def soft_update(targets: Iterable[Tensor], sources: Iterable[Tensor], tau: float) -> None:
+    """Move parameters a fraction `tau` of the way; 1 copies them exactly.
+
+    Walking a module for its parameters costs more than this does, so keep the two lists.
+    """
+    torch._foreach_lerp_(list(targets), list(sources), tau)
