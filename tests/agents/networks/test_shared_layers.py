@@ -39,7 +39,7 @@ def test_each_agent_starts_by_its_own_fan_in():
     layer = StackedLinear(2, 100, 200, fan_in=[4, 100])
     for weights, fan_in in zip(layer.weight.detach(), [4, 100], strict=True):
         expected = nn.Linear(fan_in, 5000).weight.detach()
-        assert weights.std() == pytest.approx(expected.std(), rel=0.02)
+        torch.testing.assert_close(weights.std(), expected.std(), rtol=0.02, atol=0)
 
 
 def test_equal_keys_share_a_group():
