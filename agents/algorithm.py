@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.replay import Decision, Replay
+from marl_zoo.envs.action_features import ActionFeatures
 from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.settings import Settings
 from marl_zoo.envs.spec import ActionKind, EnvSpec
@@ -68,7 +69,7 @@ class Algorithm(nn.Module, Trainable):
         *,
         device: torch.device,
         generator: torch.Generator,
-        action_features: nn.Module | None = None,
+        action_features: ActionFeatures | None = None,
     ) -> None:
         super().__init__()
         self.spec = spec

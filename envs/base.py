@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
+from marl_zoo.envs.action_features import ActionFeatures
 from marl_zoo.envs.action_space import ActionSpace
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.randomness import LOW_32, stream_id, uniform
@@ -66,10 +67,11 @@ class BatchedEnv(ABC):
     Config: ClassVar[type[EnvConfig]] = EnvConfig
     resumable: ClassVar[bool] = True
     """False where `state_dict` cannot capture the episodes in progress."""
+    max_parallel: ClassVar[int | None] = None
+    """The most copies that evaluation should run at once, where each is costly."""
 
     spec: EnvSpec
-    action_features: nn.Module | None = None
-    """A pure, differentiable map from state [B, S] and action [..., B, N, A] to [..., B, F]."""
+    action_features: ActionFeatures | None = None
     recorded_episodes: int | None = None
     """Where this split is a recording: how many episodes play all of it once."""
 
@@ -90,12 +92,12 @@ class BatchedEnv(ABC):
         self.split = split
         self.episode_key = torch.zeros(num_envs, dtype=torch.long, device=device)
         self._action_space: ActionSpace | None = None
-        self._actions_sampled = 0
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
         """Make the next reset start episode 0 of this seed and split."""
         self.next_key = torch.tensor(stream_id(seed, self.split) << 32, device=self.device)
+        self._actions_sampled = 0
 
     @property
     def episode_number(self) -> Tensor:

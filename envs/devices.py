@@ -1,6 +1,8 @@
-"""Where tensors live."""
+"""Where tensors live, and how many threads work on them."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -21,3 +23,14 @@ def choose_device(request: str | torch.device) -> torch.device:
             "Use --device cpu, or install a CUDA build of torch on a machine with a GPU."
         )
     return device
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Small networks run fastest on one thread, and sums depend on the number of threads."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)

@@ -1,5 +1,6 @@
 """Validated settings, and the YAML that they are written in."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -73,3 +74,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise UserError(f"{path}: expected lines of the form `key: value`.")
     return document
+
+
+def dump_yaml(document: Mapping[str, Any]) -> str:
+    """Plain data as YAML, with its keys in their given order."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(dict(document), text)
+    return text.getvalue()

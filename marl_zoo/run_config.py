@@ -1,0 +1,111 @@
+"""Everything that decides a run's result, as `config.yaml` records it."""
+
+import json
+import platform
+import shlex
+import sys
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from marl_zoo.agents.algorithm import AgentConfig
+from marl_zoo.agents.catalog import AGENTS, ALIASES, find_agent
+from marl_zoo.envs.catalog import BASELINES, EnvSource, find_env
+from marl_zoo.envs.errors import UserError
+from marl_zoo.envs.settings import Settings
+from marl_zoo.envs.spec import EnvSpec
+from marl_zoo.storage import FORMAT
+
+RECORDED_PACKAGES = ("marl_zoo", "torch", "numpy", "numba", "scipy", "gymnasium", "pettingzoo")
+
+
+class RunConfig(Settings):
+    format: int = FORMAT
+    agent: str
+    env: str
+    seed: NonNegativeInt = 0
+    preset: str = "tuned"
+    device: str = "auto"
+    threads: PositiveInt = 1
+    hyperparams: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
+    env_kwargs: dict[str, Any] = {}  # noqa: RUF012
+    unsaved_env_kwargs: tuple[str, ...] = ()
+    """Settings that were Python objects, which must be passed again to open the environment."""
+    init_from: str | None = None
+    extra_steps: NonNegativeInt = 0
+    """Steps added after `n_timesteps`, over which the schedules ran."""
+    versions: dict[str, str] = {}  # noqa: RUF012
+    command: str = ""
+
+    @classmethod
+    def resolve(
+        cls,
+        agent: str,
+        env: EnvSource,
+        *,
+        preset: str = "tuned",
+        hyperparams: Mapping[str, Any] | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> "RunConfig":
+        """Check a request, and fill in every hyperparameter and environment setting."""
+        if agent in BASELINES:
+            raise UserError(
+                f"{agent} is a rule baseline, with nothing to train. "
+                f"Score it with: python -m marl_zoo.evaluate --agent {agent} --env ENV"
+            )
+        entry = find_agent(agent)
+        env_name, env_entry = find_env(env)
+        suited = env_entry.env_class.Config.suiting(entry.trainable.action_kinds)
+        given = {**suited, **(env_kwargs or {})}
+        defaults = env_entry.configure(given).model_dump(mode="json", exclude=set(given))
+        values = {
+            "agent": ALIASES.get(agent, agent),
+            "env": env_name,
+            "preset": preset,
+            "hyperparams": entry.configure(env_name, preset, hyperparams).model_dump(mode="json"),
+            # What the name itself implies is left out, such as the map of smac_sim_3m.
+            "env_kwargs": {k: v for k, v in defaults.items() if k not in env_entry.defaults}
+            | given,
+            "versions": {name: metadata.version(name) for name in RECORDED_PACKAGES}
+            | {"python": platform.python_version()},
+            "command": shlex.join(["python", *sys.orig_argv[1:]]),
+        }
+        return cls.parse(values | settings)
+
+    def agent_config(self) -> AgentConfig:
+        return find_agent(self.agent).trainable.Config.parse(self.hyperparams, "hyperparameter")
+
+    @property
+    def total_steps(self) -> int:
+        return int(self.hyperparams["n_timesteps"]) + self.extra_steps
+
+    def check_agent_fits(self, spec: EnvSpec) -> None:
+        reason = find_agent(self.agent).trainable.objection(spec, self.agent_config())
+        if reason is None:
+            return
+        entries = {name: find_agent(name) for name in AGENTS}
+        able = [
+            name
+            for name, entry in entries.items()
+            if entry.trainable.objection(spec, entry.configure(self.env)) is None
+        ]
+        raise UserError(
+            f"{self.agent} cannot learn on {self.env}: {reason.rstrip('.')}.\n"
+            f"These agents can: {', '.join(able)}."
+        )
+
+
+def as_data(value: Any) -> Any:
+    """`value` as plain lists, dicts and scalars. Raises TypeError if it is more than that."""
+
+    def listed(array: Any) -> Any:
+        if hasattr(array, "tolist"):
+            return array.tolist()
+        if isinstance(array, Settings):
+            return array.model_dump(mode="json")
+        raise TypeError(type(array))
+
+    return json.loads(json.dumps(value, default=listed))

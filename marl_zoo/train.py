@@ -1,0 +1,140 @@
+"""Train an agent, then score it beside the rule baselines on episodes that it has not seen."""
+
+import shlex
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from marl_zoo.agents.catalog import PRESETS
+from marl_zoo.callbacks import Callback
+from marl_zoo.command_line import Parser, count
+from marl_zoo.display import ProgressBar, plain_console, ranking_table
+from marl_zoo.envs.catalog import find_env, is_external
+from marl_zoo.envs.errors import UserError
+from marl_zoo.envs.settings import read_yaml
+from marl_zoo.interrupts import Interrupted
+from marl_zoo.run_config import RunConfig
+from marl_zoo.run_folder import RunFolder
+from marl_zoo.trainer import CHECKPOINT_SECONDS, Trainer
+
+SCALAR_SETTINGS = ("agent", "env", "seed", "preset", "device", "threads", "init_from")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser("train", __doc__)
+    add = parser.add_argument
+    add("--agent", "--algo", help="see python -m marl_zoo.list")
+    add("--env", help="a built-in name, module:factory or file.py:factory")
+    add("--seed", type=int, help="default: 0")
+    add("-n", "--n-timesteps", type=count, metavar="N", help="steps; with --resume, steps to add")
+    add("--preset", metavar="|".join(PRESETS), help="default: tuned")
+    add("--device", metavar="auto|cpu|cuda", help="default: auto, which takes CUDA when present")
+    add("--threads", type=count, metavar="N", help="torch's CPU threads (default: 1)")
+    parser.add_settings("--hyperparams", "changes to the preset")
+    parser.add_settings("--env-kwargs", "the environment's settings")
+    add("--config", type=Path, metavar="FILE", help="these settings as YAML; options override it")
+    add("--init-from", metavar="MODEL", help="start from a run folder's or a policy file's weights")
+    add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    add("--resume", metavar="DIR", help="continue a run from its last checkpoint")
+    add("--checkpoint-seconds", type=float, default=CHECKPOINT_SECONDS, metavar="S")
+    add("--tensorboard", action="store_true", help="also log to the run folder's tensorboard/")
+    add("--no-baselines", action="store_true", help="skip the rule baselines at the end")
+    return parser.run(train, argv)
+
+
+def train(arguments: Namespace) -> None:
+    callbacks: list[Callback] = [ProgressBar()]
+    if arguments.tensorboard:
+        from marl_zoo.loggers import TensorBoardLogger
+
+        callbacks.append(TensorBoardLogger())
+    with reopen(arguments) if arguments.resume else start(arguments) as trainer:
+        previous = signal.signal(signal.SIGTERM, _interrupt)
+        try:
+            trainer.learn(
+                arguments.n_timesteps,
+                callbacks=callbacks,
+                baselines=not arguments.no_baselines,
+                checkpoint_seconds=arguments.checkpoint_seconds,
+            )
+        except KeyboardInterrupt:
+            if trainer.folder is not None and trainer.folder.config_file.exists():
+                print(
+                    f"Stopped. Continue with: {resume_command(trainer, arguments)}", file=sys.stderr
+                )
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+    report(trainer)
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    raise Interrupted(number)
+
+
+def start(arguments: Namespace) -> Trainer:
+    settings = read_config_file(arguments.config, arguments.env) if arguments.config else {}
+    settings |= {
+        name: value for name in SCALAR_SETTINGS if (value := getattr(arguments, name)) is not None
+    }
+    for name in ("hyperparams", "env_kwargs"):
+        settings[name] = settings.get(name, {}) | dict(getattr(arguments, name))
+    for name in ("agent", "env"):
+        if not settings.get(name):
+            raise UserError(f"--{name} is required. See the choices with: python -m marl_zoo.list")
+    return Trainer(**settings, out=Path(arguments.out) if arguments.out else "auto")
+
+
+def read_config_file(path: Path, env: str | None) -> dict[str, Any]:
+    """A file's settings. Its input files are found relative to itself."""
+    values = {name: value for name, value in read_yaml(path).items() if value is not None}
+    steps = {"n_timesteps": values.pop("n_timesteps")} if "n_timesteps" in values else {}
+    config = RunConfig.parse({"agent": "", "env": ""} | values, f"setting in {path}:")
+    env_kwargs = dict(config.env_kwargs)
+    if "format" in values:
+        # A run's own config.yaml, which may be a stranger's.
+        _, env_kwargs = RunFolder(path.parent).environment(config, env, {})
+    elif env or config.env:
+        for name in find_env(env or config.env)[1].env_class.Config.input_files:
+            if env_kwargs.get(name) is not None:
+                env_kwargs[name] = path.parent / Path(str(env_kwargs[name])).expanduser()
+    settings = {name: getattr(config, name) for name in SCALAR_SETTINGS}
+    return settings | {"hyperparams": config.hyperparams | steps, "env_kwargs": env_kwargs}
+
+
+def reopen(arguments: Namespace) -> Trainer:
+    fixed = {*SCALAR_SETTINGS, "hyperparams", "env_kwargs", "config", "out"} - {"env", "device"}
+    if given := sorted(name for name in fixed if getattr(arguments, name) not in (None, [])):
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise UserError(f"A resumed run keeps its settings: leave out {flags}.")
+    return Trainer.resume(arguments.resume, env=arguments.env, device=arguments.device)
+
+
+def resume_command(trainer: Trainer, arguments: Namespace) -> str:
+    assert trainer.folder is not None
+    words = ["python", "-m", "marl_zoo.train", "--resume", str(trainer.folder.path)]
+    if is_external(trainer.config.env):
+        words += ["--env", trainer.config.env]
+    for plugin in arguments.plugin:
+        words += ["--plugin", plugin]
+    return shlex.join(words + ["--tensorboard"] * arguments.tensorboard)
+
+
+def report(trainer: Trainer) -> None:
+    summary, folder = trainer.summary, trainer.folder
+    assert summary is not None
+    assert folder is not None
+    agent, test = summary["agent"], summary["test"]
+    title = f"{summary['env']}: {test['episodes']} unseen episodes, ± 95%"
+    console = plain_console()
+    console.print(ranking_table(title, agent, {agent: test} | summary["baselines"]))
+    if summary["note"]:
+        console.print(summary["note"])
+    console.print(f"Run folder: {folder.path}", soft_wrap=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
