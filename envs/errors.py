@@ -1,6 +1,7 @@
 """The error for problems that the user can fix."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -18,3 +19,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     else:
         advice = "There are none."
     return UserError(f"Unknown {kind} {name!r}. {advice}")
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Refuse to go on without an optional dependency."""
+    if importlib.util.find_spec(module) is None:
+        raise UserError(
+            f'This needs {module}. In a clone of marl_zoo, run: pip install ".[{extra}]"'
+        )
