@@ -1,0 +1,1 @@
+"""MADDPG, PS-MADDPG, ATT-MADDPG and Khead-MADDPG: one algorithm, several critics."""

@@ -1,0 +1,70 @@
+"""The hyperparameters of the MADDPG family."""
+
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from marl_zoo.agents.algorithm import AgentConfig
+
+
+class MaddpgConfig(AgentConfig):
+    """The defaults are those of MADDPG's reference code (Lowe et al., 2017)."""
+
+    critic: str = "dense"
+    """A name given to `register_critic`."""
+    heads: PositiveInt = 4
+    """K, for the `attention` and `k_head` critics."""
+    sharing: Literal["none", "v0", "v1", "v2"] = "none"
+    """What agents with equal spaces share. v0: actor and critic. v1: the actor. v2: the actor
+    and all of the critic but its last layer."""
+    actor_layers: tuple[PositiveInt, ...] = (64, 64)
+    critic_layers: tuple[PositiveInt, ...] = Field(default=(64, 64), min_length=2)
+
+    gamma: float = Field(default=0.95, ge=0, le=1)
+    tau: float = Field(default=0.01, gt=0, le=1)
+    actor_lr: PositiveFloat = 1e-2
+    critic_lr: PositiveFloat = 1e-2
+    anneal_lr: bool = False
+    """Lower both learning rates linearly to zero over the run."""
+    max_grad_norm: PositiveFloat = 0.5
+    logit_penalty: NonNegativeFloat = 1e-3
+    actor_weight_decay: NonNegativeFloat = 0.0
+
+    batch_size: PositiveInt = 1024
+    buffer_size: PositiveInt = 1_000_000
+    learning_starts: NonNegativeInt = 25_600
+    updates_per_step: PositiveFloat = 0.01
+
+    noise: NonNegativeFloat = 1.0
+    """The standard deviation of exploration, added before the tanh or the softmax."""
+    final_noise: NonNegativeFloat = 1.0
+
+    current_teammates: bool = False
+    """In an actor's loss, teammates act as they would now, not as they did in the replay."""
+    action_features: bool = False
+    """Where the environment offers action features, critics read them in place of observations
+    and raw actions."""
+    normalise_observations: bool = False
+    normalise_rewards: bool = False
+
+    x_neutral: str = "even"
+    x_top: int = 0
+    x_obs_noise: float = 0.0
+    x_gain: float = 1.0
+    x_nstep: int = 1
+
+    @model_validator(mode="after")
+    def _check_buffer(self) -> Self:
+        if self.buffer_size < self.batch_size:
+            raise ValueError(
+                f"buffer_size={self.buffer_size} cannot hold a batch of {self.batch_size}. "
+                "Raise buffer_size or lower batch_size"
+            )
+        return self

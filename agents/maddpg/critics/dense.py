@@ -1,0 +1,22 @@
+"""MADDPG's critic."""
+
+from torch import Tensor
+
+from marl_zoo.agents.maddpg.config import MaddpgConfig
+from marl_zoo.agents.maddpg.critics.base import Critic, CriticInput
+from marl_zoo.envs.spec import EnvSpec
+
+
+class DenseCritic(Critic):
+    """A perceptron over all observations and all actions (Lowe et al., 2017)."""
+
+    def __init__(
+        self, spec: EnvSpec, config: MaddpgConfig, observation_size: int, action_size: int
+    ) -> None:
+        super().__init__(spec, config, observation_size, action_size)
+        self.trunk = self.hidden(observation_size + action_size, *config.critic_layers)
+        self.value = self.output(config.critic_layers[-1])
+
+    def forward(self, inputs: CriticInput) -> Tensor:
+        value: Tensor = self.value(self.trunk(inputs.with_observations(inputs.joint())))
+        return value.squeeze(-1)

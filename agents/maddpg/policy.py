@@ -1,0 +1,52 @@
+"""The deterministic local actors."""
+
+from torch import Tensor
+
+from marl_zoo.agents.maddpg.config import MaddpgConfig
+from marl_zoo.agents.networks.layers import group_equal, stacked_mlp
+from marl_zoo.agents.networks.normaliser import RunningNormaliser
+from marl_zoo.agents.policy import Policy
+from marl_zoo.envs.spec import EnvSpec
+
+MAX_DEVIATIONS = 5.0
+
+
+def equal_space_groups(spec: EnvSpec) -> list[int]:
+    """A group number for each agent, the same where observation and action spaces are equal."""
+    spaces = (spec.obs_sizes, spec.action_sizes, spec.splits, spec.action_low, spec.action_high)
+    return group_equal(zip(*filter(None, spaces), strict=True))
+
+
+class Actors(Policy):
+    """One perceptron per agent, or per group of agents with equal spaces."""
+
+    def __init__(self, spec: EnvSpec, config: MaddpgConfig) -> None:
+        super().__init__(spec)
+        self.normaliser = (
+            RunningNormaliser(spec.n_agents, spec.obs_size)
+            if config.normalise_observations
+            else None
+        )
+        self.network = stacked_mlp(
+            spec.n_agents,
+            spec.obs_size,
+            *config.actor_layers,
+            spec.action_size,
+            fan_in=spec.obs_sizes,
+            groups=None if config.sharing == "none" else equal_space_groups(spec),
+        )
+
+    def normalise(self, obs: Tensor) -> Tensor:
+        if self.normaliser is None:
+            return obs
+        standardised: Tensor = self.normaliser(obs)
+        # A column that barely varied in training must not swamp the rest when it finally does.
+        return standardised.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+    def logits(self, normalised_obs: Tensor) -> Tensor:
+        """From [B, N, O] to unbounded scores [B, N, A]."""
+        logits: Tensor = self.network(normalised_obs.transpose(0, 1))
+        return logits.transpose(0, 1)
+
+    def forward(self, obs: Tensor, action_mask: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        return self.action_space(self.logits(self.normalise(obs)), action_mask), memory
