@@ -1,0 +1,1 @@
+"""Proximal policy optimisation for teams: MAPPO and IPPO."""
