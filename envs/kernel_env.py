@@ -13,6 +13,14 @@ from marl_zoo.envs.kernels import Kernel, WorldFunction, kernel_device
 from marl_zoo.envs.randomness import uniform
 
 
+def _compilable(wrapper: WorldFunction, inner: WorldFunction) -> WorldFunction:
+    # Compiled symbols are told apart by name, also when they come from the disk cache.
+    name = f"{wrapper.__name__}_{inner.__module__}_{inner.__name__}".replace(".", "_")
+    wrapper.__name__ = wrapper.__qualname__ = name
+    register_jitable(wrapper)
+    return wrapper
+
+
 @cache
 def _where_starting(start: WorldFunction) -> WorldFunction:
     def reset(world: int, arrays: Any) -> None:
@@ -24,8 +32,7 @@ def _where_starting(start: WorldFunction) -> WorldFunction:
                 arrays.reward[world, agent] = 0
             start(world, arrays)
 
-    register_jitable(reset)
-    return reset
+    return _compilable(reset, start)
 
 
 @cache
@@ -38,8 +45,7 @@ def _where_running(advance: WorldFunction) -> WorldFunction:
             arrays.steps[world] += 1
             advance(world, arrays)
 
-    register_jitable(step)
-    return step
+    return _compilable(step, advance)
 
 
 class _Sampling(NamedTuple):

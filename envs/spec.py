@@ -1,5 +1,6 @@
 """What an environment tells agents about itself."""
 
+import math
 from functools import cached_property
 from typing import Literal
 
@@ -23,6 +24,32 @@ class EntityGroup(Settings):
     """Set where discrete action `first_action + j` is aimed at this group's entity j."""
 
 
+class ObservationPart(Settings):
+    """One array inside an external environment's observation."""
+
+    path: tuple[str | int, ...] = ()
+    """The keys and indices that lead to it."""
+    shape: tuple[PositiveInt, ...]
+    categories: tuple[PositiveInt, ...] = ()
+    """For discrete values, which become one-hot: how many each element can take."""
+    first: tuple[int, ...] = ()
+    """For discrete values: each element's lowest."""
+    scale: float = 1.0
+
+    @property
+    def size(self) -> int:
+        return sum(self.categories) or math.prod(self.shape)
+
+
+class RawAgent(Settings):
+    """An agent's spaces in an external environment, so that a policy can play there alone."""
+
+    parts: tuple[ObservationPart, ...]
+    action_shape: tuple[PositiveInt, ...] = ()
+    """A Box's shape, or the sizes of a MultiDiscrete, whose combinations are the actions."""
+    first_action: int = 0
+
+
 class EnvSpec(Settings):
     """True sizes per agent. Tensors pad every agent, with zeros, to the largest."""
 
@@ -44,6 +71,8 @@ class EnvSpec(Settings):
     shared_reward: bool = True
     entities: tuple[EntityGroup, ...] = ()
     """The other entities in an observation; the remaining columns describe the agent itself."""
+    raw_agents: tuple[RawAgent, ...] = ()
+    """Empty, or one for each agent."""
     tail_metrics: tuple[str, ...] = ()
     """Per-step metrics whose 95th percentile and worst value are reported too."""
     note: str = ""

@@ -1,0 +1,1 @@
+"""The simulators as PettingZoo and Gymnasium environments."""
