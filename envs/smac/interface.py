@@ -1,0 +1,48 @@
+"""What the simulator and the real game have in common, so that one policy runs on either."""
+
+from typing import NamedTuple
+
+from marl_zoo.envs.spec import EntityGroup, EnvSpec
+
+MOVE_FEATURES = 4
+FIRST_TARGET = 6
+
+
+class Sizes(NamedTuple):
+    n_agents: int
+    n_enemies: int
+    enemy_width: int
+    ally_width: int
+    own_width: int
+    state_size: int
+    n_actions: int
+    limit: int
+
+
+def battle_spec(name: str, sizes: Sizes, *, has_healers: bool, note: str = "") -> EnvSpec:
+    enemies = EntityGroup(
+        name="enemies",
+        start=MOVE_FEATURES,
+        count=sizes.n_enemies,
+        width=sizes.enemy_width,
+        # A healer's targeted actions are aimed at its allies.
+        first_action=None if has_healers else FIRST_TARGET,
+    )
+    allies = EntityGroup(
+        name="allies",
+        start=enemies.start + enemies.count * enemies.width,
+        count=sizes.n_agents - 1,
+        width=sizes.ally_width,
+    )
+    return EnvSpec(
+        name=name,
+        agents=tuple(f"agent_{index}" for index in range(sizes.n_agents)),
+        obs_sizes=(allies.start + allies.count * allies.width + sizes.own_width,) * sizes.n_agents,
+        state_size=sizes.state_size,
+        action_kind="discrete",
+        action_sizes=(sizes.n_actions,) * sizes.n_agents,
+        horizon=sizes.limit,
+        has_masks=True,
+        entities=(enemies, allies),
+        note=note,
+    )

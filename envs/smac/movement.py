@@ -1,0 +1,151 @@
+"""Walking: round terrain, round bodies that stand firm, and through friends that give way."""
+
+import math
+from typing import Any
+
+from marl_zoo.envs.smac import columns as c
+from marl_zoo.envs.smac.columns import Field, inlined
+
+LOOPS_PER_LISTING = 4
+WALL_CLEARANCE = 0.375
+SIDE_MEMORY = 8  # loops for which a unit keeps to the side that it chose
+MAX_TURNS = 4
+
+
+@inlined
+def list_neighbours(field: Field) -> None:
+    """Note who could touch whom in the next few loops, so that a stride checks only those."""
+    units, neighbours = field.units, field.neighbours
+    for i in range(len(units)):
+        neighbours[i, 0] = 0
+        if units[i, c.HEALTH] <= 0:
+            continue
+        x, y, count = units[i, c.X], units[i, c.Y], 0
+        for j in range(i):
+            dx, dy = units[j, c.X] - x, units[j, c.Y] - y
+            # Written always and kept sometimes, which is faster than an unpredictable branch.
+            near = (dx * dx + dy * dy < field.pairs[i, j, c.NEARBY_SQUARED]) & (
+                units[j, c.HEALTH] > 0
+            )
+            neighbours[i, count + 1] = j
+            count += int(near)
+        neighbours[i, 0] = count
+        for slot in range(1, count + 1):
+            j = neighbours[i, slot]
+            neighbours[j, 0] += 1
+            neighbours[j, neighbours[j, 0]] = i
+
+
+@inlined
+def heading(field: Field, i: int, goal_x: float, goal_y: float) -> tuple[float, float]:
+    """The offset to the next point on the shortest way to the goal."""
+    x, y = field.units[i, c.X], field.units[i, c.Y]
+    if len(field.waypoints) > 0 and field.stats[i, c.CROSSES] == c.GROUND:
+        cell = field.waypoints[int(goal_x) * c.SIZE + int(goal_y), int(x) * c.SIZE + int(y)]
+        if cell != c.NOBODY:
+            goal_x, goal_y = cell // c.SIZE + 0.5, cell % c.SIZE + 0.5
+    return goal_x - x, goal_y - y
+
+
+@inlined
+def stands_firm(field: Field, i: int, j: int) -> Any:
+    return (field.units[j, c.FIRM] > 0) | ((i < field.n_allies) != (j < field.n_allies))
+
+
+@inlined
+def jostle(field: Field, i: int, step_x: float, step_y: float) -> tuple[float, float, bool]:
+    """A stride with the pushes of overlapping bodies added, and whether a firm body is close."""
+    unit = field.units[i]
+    push_x = push_y = 0.0
+    hemmed_in = False
+    for slot in range(1, field.neighbours[i, 0] + 1):
+        j = field.neighbours[i, slot]
+        dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
+        squared, contact = dx * dx + dy * dy, field.pairs[i, j, c.CONTACT]
+        within_stride = contact + field.stats[i, c.SPEED]
+        hemmed_in |= (squared < within_stride * within_stride) & stands_firm(field, i, j)
+        if squared < contact * contact * 0.999 and field.units[j, c.HEALTH] > 0:
+            if squared == 0:
+                dx, squared = 1e-3, 1e-6
+            push = 0.5 * (contact / math.sqrt(squared) - 1)
+            push_x -= push * dx
+            push_y -= push * dy
+            if dx * step_x + dy * step_y > 0:
+                # Sidestep too, or two friends who meet head on would never pass.
+                push = push if dx * step_y - dy * step_x >= 0 else -push
+                push_x -= push * dy
+                push_y += push * dx
+    return step_x + push_x, step_y + push_y, hemmed_in
+
+
+@inlined
+def skirt(field: Field, i: int, step_x: float, step_y: float, now: int) -> tuple[float, float]:
+    """Turn a stride, always to the same side, until it clears every firm body."""
+    unit = field.units[i]
+    for _ in range(MAX_TURNS):
+        turned = False
+        for slot in range(1, field.neighbours[i, 0] + 1):
+            j = field.neighbours[i, slot]
+            dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
+            after_x, after_y, contact = dx - step_x, dy - step_y, field.pairs[i, j, c.CONTACT]
+            if (
+                (after_x * after_x + after_y * after_y < contact * contact)
+                & (dx * step_x + dy * step_y > 1e-9)
+                & stands_firm(field, i, j)
+                & (field.units[j, c.HEALTH] > 0)
+            ):
+                if now - unit[c.BLOCKED_AT] > SIDE_MEMORY:
+                    unit[c.SIDE] = 1.0 if dx * step_y - dy * step_x >= 0 else -1.0
+                unit[c.BLOCKED_AT] = now
+                scale = math.sqrt((step_x * step_x + step_y * step_y) / (dx * dx + dy * dy))
+                step_x, step_y = -dy * scale * unit[c.SIDE], dx * scale * unit[c.SIDE]
+                turned = True
+        if not turned:
+            return step_x, step_y
+    return 0.0, 0.0
+
+
+@inlined
+def off_walls(cells: Any, crosses: float, x: float, y: float) -> tuple[float, float]:
+    """The point pushed clear of the cells that cannot be crossed, so that units slide along."""
+    column, row = int(x), int(y)
+    for around in range(9):
+        # Sides come before corners, which would otherwise snag a unit on a straight wall.
+        index = (2 * around + 1) % 9
+        cell_x, cell_y = column + index // 3 - 1, row + index % 3 - 1
+        if cells[0, cell_x, cell_y] > crosses:
+            dx = x - min(max(x, cell_x), cell_x + 1.0)
+            dy = y - min(max(y, cell_y), cell_y + 1.0)
+            squared = dx * dx + dy * dy
+            if 0 < squared < WALL_CLEARANCE * WALL_CLEARANCE:
+                push = WALL_CLEARANCE / math.sqrt(squared) - 1
+                x, y = x + push * dx, y + push * dy
+    return x, y
+
+
+@inlined
+def walk(field: Field, i: int, dx: float, dy: float, now: int) -> None:
+    """Take one loop's stride along (dx, dy). With no offset, only give way to friends."""
+    unit, stats = field.units[i], field.stats[i]
+    speed, squared = stats[c.SPEED], dx * dx + dy * dy
+    walking = squared > 1e-12
+    unit[c.PACE] = min(speed, unit[c.PACE] + stats[c.ACCELERATION]) if walking else 0.0
+    scale = min(1.0, unit[c.PACE] / math.sqrt(squared)) if walking else 0.0
+    step_x, step_y, hemmed_in = jostle(field, i, dx * scale, dy * scale)
+    squared = step_x * step_x + step_y * step_y
+    if squared > speed * speed * 1.000001:  # being pushed is no way to go faster
+        scale = speed / math.sqrt(squared)
+        step_x, step_y = step_x * scale, step_y * scale
+    if hemmed_in:
+        step_x, step_y = skirt(field, i, step_x, step_y, now)
+    x, y = unit[c.X] + step_x, unit[c.Y] + step_y
+    if field.cells[1, int(x), int(y)] > stats[c.CROSSES]:
+        x, y = off_walls(field.cells, stats[c.CROSSES], x, y)
+        if field.cells[0, int(x), int(y)] > stats[c.CROSSES]:
+            return
+        headway = (x - unit[c.X]) * step_x + (y - unit[c.Y]) * step_y
+        if unit[c.BLOCKED_AT] == now and headway < 0.99 * (step_x * step_x + step_y * step_y):
+            # No gap between this body and the wall: try the other way round.
+            unit[c.SIDE] = -unit[c.SIDE]
+            return
+    unit[c.X], unit[c.Y] = x, y
