@@ -1,1 +1,1 @@
-"""Packet routing: routers split their traffic over paths."""
+"""Packet routing: routers split traffic over paths to keep the busiest link as idle as they can."""

@@ -1,0 +1,1 @@
+"""Readers of the topology and traffic files that users bring."""
