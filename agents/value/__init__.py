@@ -1,0 +1,1 @@
+"""Value-based agents: IQL, VDN, QMIX, QTRAN, QPLEX, Weighted QMIX and S2RL."""

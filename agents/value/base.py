@@ -1,0 +1,121 @@
+"""What all value-based algorithms share: exploration, the unroll, targets and the optimiser."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from marl_zoo.agents.algorithm import Algorithm, Metrics
+from marl_zoo.agents.networks.normaliser import RunningNormaliser
+from marl_zoo.agents.networks.optimizers import clip_gradients, make_optimizer, set_learning_rate
+from marl_zoo.agents.networks.targets import soft_update, target_copy
+from marl_zoo.agents.replay import Decision
+from marl_zoo.agents.value.batch import EpisodeBatch
+from marl_zoo.agents.value.config import ValueConfig
+from marl_zoo.agents.value.mixers import MIXERS
+from marl_zoo.agents.value.network import Inputs, Utilities, UtilityNetwork
+from marl_zoo.agents.value.policy import QPolicy, make_scaler
+from marl_zoo.agents.value.replay import EpisodeReplay
+from marl_zoo.envs.base import TimeStep
+from marl_zoo.envs.spec import EnvSpec
+
+
+class ValueAlgorithm(Algorithm):
+    """Recurrent double Q-learning on whole episodes. Subclasses supply the heads and the losses."""
+
+    Config = ValueConfig
+    action_kinds = ("discrete",)
+    config: ValueConfig
+    policy: QPolicy
+
+    @classmethod
+    def build_policy(cls, spec: EnvSpec, config: Any) -> QPolicy:
+        return QPolicy(spec, config, UtilityNetwork(spec, config))
+
+    def __init__(self, spec: EnvSpec, config: ValueConfig, **context: Any) -> None:
+        super().__init__(spec, config, **context)
+        self.policy = self.build_policy(spec, config)
+        self.state_scaler = make_scaler(spec.state_size, config)
+        self.mixer = MIXERS[config.mixer](spec, config)
+        followed = self.build_heads()
+        self.targets = nn.ModuleDict({name: target_copy(part) for name, part in followed.items()})
+        self.to(self.device)
+        self._followed = [each for part in followed.values() for each in part.parameters()]
+        self._trained = [each for each in self.parameters() if each.requires_grad]
+        self.optimizers["all"] = make_optimizer(
+            self._trained, config.learning_rate, name=config.optimizer, eps=config.optimizer_eps
+        )
+        self.epsilon = config.epsilon_start
+
+    @abstractmethod
+    def build_heads(self) -> dict[str, nn.Module]:
+        """Add any further networks, and name those that need a copy in `targets`."""
+
+    @abstractmethod
+    def losses(self, batch: EpisodeBatch, inputs: Inputs) -> Metrics:
+        """The terms of the loss, already weighted."""
+
+    def make_replay(self) -> EpisodeReplay:
+        return EpisodeReplay(self.spec, self.config, self.device)
+
+    def schedule(self, steps: int, progress: float) -> None:
+        config = self.config
+        annealed = min(steps / config.epsilon_steps, 1)
+        self.epsilon = config.epsilon_start + annealed * (config.epsilon_end - config.epsilon_start)
+        share = 1 + progress * (config.final_learning_rate_share - 1)
+        set_learning_rate(self.optimizers["all"], config.learning_rate * share)
+
+    def policy_replaced(self) -> None:
+        soft_update(self.targets.parameters(), self._followed, tau=1)
+
+    def explore(self, now: TimeStep, memory: Tensor) -> Decision:
+        """Each agent, by itself, takes a random available action with probability ε."""
+        for scaler, seen, mask in (
+            (self.policy.scaler, now.obs, now.alive.unsqueeze(-1)),
+            (self.state_scaler, now.state, None),
+        ):
+            if isinstance(scaler, RunningNormaliser):
+                scaler.update(seen, mask)
+        q, hidden, _ = self.policy.utilities(now.obs, memory)
+        noise = torch.rand(*q.shape[:2], 1 + q.shape[2], generator=self.generator, device=q.device)
+        scores = torch.where(noise[..., :1] < self.epsilon, noise[..., 1:], q)
+        action = self.policy.action_space(scores, now.action_mask)
+        return Decision(action, self.policy.remember(hidden, action))
+
+    def prepare(self, batch: EpisodeBatch) -> tuple[EpisodeBatch, Inputs]:
+        """The batch with its states scaled, and the inputs that every agent network takes."""
+        policy, histories = self.policy, batch.histories
+        inputs = policy.inputs(
+            histories.obs,
+            policy.action_codes.index_select(0, histories.previous_action),
+            policy.agent_codes.index_select(0, histories.agent),
+        )
+        return replace(batch, state=self.state_scaler(batch.state)), inputs
+
+    def unroll(self, network: nn.Module, batch: EpisodeBatch, inputs: Inputs) -> Utilities:
+        """Utilities [R, N, A] over whole episodes. The GRU's states stay packed."""
+        sizes = batch.histories.batch_sizes
+        q, hidden, extra = network(inputs, lambda gru, x: gru.unroll(x, sizes), auxiliary=True)
+        return Utilities(batch.unpack(q), hidden, None if extra is None else batch.unpack(extra))
+
+    def greedy(self, q: Tensor, batch: EpisodeBatch) -> Tensor:
+        action: Tensor = self.policy.action_space(q.detach(), batch.action_mask)
+        return action
+
+    def returns(self, values: Tensor, batch: EpisodeBatch) -> Tensor:
+        """The targets [R, K], given each row's value under the greedy joint action."""
+        config = self.config
+        return batch.returns(values.detach(), config.gamma, config.td_lambda, self.spec.horizon)
+
+    def update(self, batch: EpisodeBatch) -> Metrics:
+        losses = self.losses(*self.prepare(batch))
+        optimizer = self.optimizers["all"]
+        optimizer.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        norm = clip_gradients(self._trained, self.config.max_grad_norm)
+        optimizer.step()
+        if (self.updates + 1) % self.config.target_interval == 0:
+            self.policy_replaced()
+        return {name: loss.detach() for name, loss in losses.items()} | {"grad_norm": norm}

@@ -1,0 +1,77 @@
+"""The recurrent network, shared by all agents, that gives each action's utility."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from marl_zoo.agents.networks.products import Linear
+from marl_zoo.agents.networks.recurrent import Gru
+from marl_zoo.agents.value.config import ValueConfig
+from marl_zoo.envs.spec import EntityGroup, EnvSpec
+
+Recurrence = Callable[[Gru, Tensor], Tensor]
+"""Runs the GRU on its inputs [P, H]: one step when acting, whole episodes when learning."""
+
+
+class Inputs(NamedTuple):
+    obs: Tensor  # [P, O], as the environment gave it
+    features: Tensor  # [P, O + A + N]: scaled observation, previous action, agent index
+
+
+class Utilities(NamedTuple):
+    q: Tensor  # [..., A]
+    hidden: Tensor  # [..., H]
+    auxiliary_q: Tensor | None = None  # [..., A]: a second estimate, which is only trained
+
+
+def entity_features(columns: Tensor, group: EntityGroup) -> Tensor:
+    """[P, count, width] from rows that begin with the observation."""
+    block = columns[:, group.start : group.start + group.count * group.width]
+    return block.unflatten(1, (group.count, group.width))
+
+
+class Aim(nn.Module):
+    """Adds w(h) · x to the utility of the action that is aimed at an entity with features x.
+
+    One rule, such as "attack the weakest", then serves every slot. This is a light form of the
+    output layer of HPN (Hao et al., 2023).
+    """
+
+    def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
+        super().__init__()
+        self.groups = [
+            (group, group.first_action)
+            for group in spec.entities
+            if config.aimed_actions and group.first_action is not None
+        ]
+        self.k = config.aim_size
+        self.preferences = nn.ModuleList(
+            Linear(config.hidden_size, self.k or group.width) for group, _ in self.groups
+        )
+        self.keys = nn.ModuleList(Linear(group.width, self.k) for group, _ in self.groups if self.k)
+
+    def forward(self, q: Tensor, features: Tensor, hidden: Tensor) -> Tensor:
+        for (group, first), preference in zip(self.groups, self.preferences, strict=True):
+            x = entity_features(features, group)
+            if self.k:
+                x = self.keys[0](x).relu_()
+            scores = (x * preference(hidden).unsqueeze(1)).sum(-1)
+            q = q + nn.functional.pad(scores, (first, q.shape[1] - first - group.count))
+        return q
+
+
+class UtilityNetwork(nn.Module):
+    """Linear, ReLU, GRU, linear: the agent of PyMARL (Samvelyan et al., 2019)."""
+
+    def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        self.encoder = Linear(spec.obs_size + spec.action_size + spec.n_agents, size)
+        self.gru = Gru(size, size)
+        self.head = Linear(size, spec.action_size)
+        self.aim = Aim(spec, config)
+
+    def forward(self, inputs: Inputs, recur: Recurrence, *, auxiliary: bool) -> Utilities:
+        hidden = recur(self.gru, self.encoder(inputs.features).relu_())
+        return Utilities(self.aim(self.head(hidden), inputs.features, hidden), hidden)

@@ -1,0 +1,5 @@
+description: Optimistically weighted QMIX
+extends: _value
+algorithm: marl_zoo.agents.value.weighted_qmix:WeightedQmix
+both:
+  weighting: optimistic

@@ -1,0 +1,5 @@
+description: Monotonic value mixing
+extends: _value
+algorithm: marl_zoo.agents.value.q_learning:QLearning
+both:
+  mixer: qmix

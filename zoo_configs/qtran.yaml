@@ -1,0 +1,5 @@
+description: QTRAN
+extends: _value
+algorithm: marl_zoo.agents.value.qtran:Qtran
+both:
+  mixer: vdn

@@ -1,0 +1,5 @@
+description: Value-decomposition networks
+extends: _value
+algorithm: marl_zoo.agents.value.q_learning:QLearning
+both:
+  mixer: vdn
