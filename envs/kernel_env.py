@@ -8,7 +8,6 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, TimeStep
-from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.kernels import Kernel, WorldFunction, kernel_device
 from marl_zoo.envs.randomness import uniform
 
@@ -157,11 +156,7 @@ class KernelEnv(BatchedEnv):
         return self.time_step()
 
     def step(self, action: Tensor) -> TimeStep:
-        if action.shape != self.tensors.action.shape:
-            raise UserError(
-                f"{self.name} takes actions of shape {list(self.tensors.action.shape)}, "
-                f"not {list(action.shape)}."
-            )
+        self.spec.check_action(action, self.num_envs)
         self.tensors.action.copy_(action.detach() if action.requires_grad else action)
         self.kernels["step"]()
         return self.time_step()

@@ -8,6 +8,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
+from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import Settings
 
 ActionKind = Literal["discrete", "box", "splits"]
@@ -93,3 +94,12 @@ class EnvSpec(Settings):
     def real_actions(self) -> Tensor:
         """[N, A], false in the padding."""
         return torch.arange(self.action_size) < torch.tensor(self.action_sizes).unsqueeze(-1)
+
+    def check_action(self, action: Tensor, num_envs: int) -> None:
+        """Refuse a wrong shape, which would otherwise be broadcast without a word."""
+        shape = (num_envs, self.n_agents, self.action_size)
+        expected = shape[:2] if self.action_kind == "discrete" else shape
+        if action.shape != expected:
+            raise UserError(
+                f"{self.name} takes actions of shape {list(expected)}, not {list(action.shape)}."
+            )

@@ -1,14 +1,12 @@
 """Games that are a few payoff tables, small enough to solve by hand."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, Frame, TimeStep
-from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.spec import EnvSpec
 
 END = -1
@@ -48,11 +46,7 @@ class StagedGame(BatchedEnv):
         return self._time_step()
 
     def step(self, action: Tensor) -> TimeStep:
-        if action.shape != self._action.shape:
-            raise UserError(
-                f"{self.name} takes actions of shape {list(self._action.shape)}, "
-                f"not {list(action.shape)}."
-            )
+        self.spec.check_action(action, self.num_envs)
         self._action = torch.where(self._finished.unsqueeze(-1), self._action, action)
         cell = (self._stage, *self._action.unbind(-1))
         self._reward = self._payoff[cell].masked_fill(self._finished, 0)
@@ -85,7 +79,7 @@ class StagedGame(BatchedEnv):
         }
 
     def render(self, index: int = 0) -> Frame:
-        """The stage's payoffs, with a row per action of agent 0, and the cell that ended the game."""
+        """The stage's payoffs, a row per action of agent 0, with the final choice marked."""
         from PIL import Image, ImageDraw
 
         stage = int(self._stage[index])
@@ -95,7 +89,7 @@ class StagedGame(BatchedEnv):
         height, width = (PICTURE_SIZE - 2 * MARGIN) / np.array(table.shape)
         picture = Image.new("RGB", (PICTURE_SIZE, PICTURE_SIZE), "white")
         pen = ImageDraw.Draw(picture)
-        title: Any = (PICTURE_SIZE / 2, MARGIN / 2)
+        title = (PICTURE_SIZE / 2, MARGIN / 2)
         pen.text(title, self._stage_names[stage], "black", anchor="mm", font_size=22)
         font_size = max(1, min(28, width / 4, height / 2))
         finished = bool(self._finished[index])

@@ -1,0 +1,130 @@
+"""Finds the function that makes a user's environment, and calls it."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from marl_zoo.envs.catalog import EnvEntry, EnvSource
+from marl_zoo.envs.errors import UserError, unknown
+from marl_zoo.envs.external.adapter import OWN_SETTINGS, ExternalEnv
+
+Factory = Callable[..., Any]
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UserError(f"Cannot find the environment's file, {path}.")
+    path = path.resolve()
+    # A name of its own, since users' files are often called env.py or envs.py.
+    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}".replace(".", "_")
+    if name not in sys.modules:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        spec: Any = importlib.util.spec_from_file_location(name, path)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _import(location: str) -> ModuleType:
+    if location.endswith(".py"):
+        return _import_file(Path(location).expanduser())
+    if not all(part.isidentifier() for part in location.split(".")):
+        raise UserError(f"{location!r} is neither a module's name nor the path of a .py file.")
+    if str(Path.cwd()) not in sys.path:  # `python -m` looks there, but an installed command not.
+        sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(location)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"Cannot import {location}: there is no module {error.name!r}. "
+            "Install it, or give a file as path/to/file.py:factory."
+        ) from None
+
+
+def _resolve(source: str) -> Factory:
+    location, _, name = source.rpartition(":")
+    module = _import(location)
+    if name in gymnasium.registry:
+        # Gymnasium's checker is for single agents, and complains about lists of rewards.
+        return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
+    try:
+        found: Any = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        if re.search(r"-v\d+$", name):
+            raise unknown("Gymnasium environment", name, gymnasium.registry) from None
+        if not (name.isidentifier() and hasattr(module, "__path__")) or not (
+            importlib.util.find_spec(f"{location}.{name}")
+        ):
+            names = [key for key in vars(module) if not key.startswith("_")]
+            raise unknown(f"factory in {location}:", name, names) from None
+        found = _import(f"{location}.{name}")
+    if inspect.ismodule(found):  # PettingZoo's convention, as in mpe2:simple_spread_v4.
+        found = getattr(found, "parallel_env", getattr(found, "env", None))
+    if not callable(found):
+        raise UserError(f"{source} is not a function or class that makes an environment.")
+    factory: Factory = found
+    return factory
+
+
+def _call(factory: Factory | str, settings: Mapping[str, Any]) -> Any:
+    if isinstance(factory, str):
+        factory = _resolve(factory)
+    signature = inspect.signature(factory)
+    parameters = signature.parameters
+    kwargs = {
+        key: value
+        for key, value in settings.items()
+        if key in parameters or key not in OWN_SETTINGS
+    }
+    if not any(each.kind == each.VAR_KEYWORD for each in parameters.values()):
+        for key in kwargs.keys() - parameters.keys():
+            raise unknown("environment setting", key, [*parameters, *OWN_SETTINGS])
+    try:
+        signature.bind(**kwargs)
+    except TypeError as error:
+        raise UserError(f"The environment's factory is {error}. Use --env-kwargs.") from None
+    try:
+        return factory(**kwargs)
+    except TypeError as error:
+        # Factories that take **kwargs pass a misspelt key on to a constructor.
+        refused = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if refused and refused[1] in kwargs:
+            raise UserError(f"Unknown environment setting {refused[1]!r}.") from None
+        raise
+
+
+def _name(factory: Any) -> str:
+    while isinstance(factory, partial):
+        factory = factory.func
+    named = factory if hasattr(factory, "__qualname__") else type(factory)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def external_entry(env: EnvSource) -> tuple[str, EnvEntry]:
+    """The name and entry for "module:factory", "file.py:factory", "module:Id-v0" or a callable."""
+    name = env if isinstance(env, str) else _name(env)
+    factory = _resolve(env) if isinstance(env, str) else env
+    location, _, attribute = name.rpartition(":")
+    if isinstance(env, str) and location.endswith(".py"):
+        # Workers cannot import a file's module by its name, so they load the file again.
+        factory = f"{Path(location).expanduser().resolve()}:{attribute}"
+
+    class Adapter(ExternalEnv):
+        make_raw = staticmethod(partial(_call, factory))
+
+    return name, EnvEntry(Adapter, standalone=False)
