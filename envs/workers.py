@@ -1,7 +1,7 @@
 """Objects that live in processes of their own, and whose methods are called in parallel.
 
 The workers are fresh interpreters that never import the parent's script, so it needs no main
-guard. Each leads its own session: Ctrl-C reaches the parent alone, and ending a worker also ends
+guard. Each leads its own process group: Ctrl-C reaches the parent alone, and ending a worker also ends
 whatever it launched, such as a game.
 """
 

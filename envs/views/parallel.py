@@ -11,7 +11,7 @@ from marl_zoo.envs.catalog import EnvSource
 from marl_zoo.envs.conversion import Array
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.spec import EnvSpec
-from marl_zoo.envs.views.session import METADATA, Session, unbounded
+from marl_zoo.envs.views.player import METADATA, Player, unbounded
 
 ByAgent = dict[str, Any]
 
@@ -46,8 +46,8 @@ class ParallelView(ParallelEnv):  # type: ignore[misc]
     def __init__(
         self, env: EnvSource | BatchedEnv, render_mode: str | None = None, **env_kwargs: Any
     ) -> None:
-        self._session = Session(env, 1, render_mode, env_kwargs)
-        self.batched = self._session.batched
+        self._player = Player(env, 1, render_mode, env_kwargs)
+        self.batched = self._player.batched
         spec = self.batched.spec
         self.metadata = {**METADATA, "name": spec.name, "is_parallelizable": True}
         self.render_mode = render_mode
@@ -66,7 +66,7 @@ class ParallelView(ParallelEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        self._session.reset(seed)
+        self._player.reset(seed)
         self.agents = list(self.possible_agents)
         return self._observations(), self._infos()
 
@@ -74,7 +74,7 @@ class ParallelView(ParallelEnv):  # type: ignore[misc]
         if not self.agents:
             raise UserError("No episode is in progress. Call reset().")
         joint = np.concatenate([self._action(i, actions) for i in range(len(self.agents))])
-        now = self._session.step(joint[None])
+        now = self._player.step(joint[None])
         terminated, truncated = bool(now.terminated[0]), bool(now.truncated[0])
         agents = self.agents
         if terminated or truncated:
@@ -90,13 +90,13 @@ class ParallelView(ParallelEnv):  # type: ignore[misc]
     def _action(self, agent: int, actions: ByAgent) -> Array:
         spec = self.batched.spec
         if (name := spec.agents[agent]) in actions:
-            return self._session.layout.read_agent_action(agent, actions[name])
-        if self._session.now.alive[0, agent]:
+            return self._player.layout.read_agent_action(agent, actions[name])
+        if self._player.now.alive[0, agent]:
             raise UserError(f"No action was given for {name}.")
         return np.zeros(1 if spec.action_kind == "discrete" else spec.action_sizes[agent], int)
 
     def _observations(self) -> ByAgent:
-        spec, now = self.batched.spec, self._session.now
+        spec, now = self.batched.spec, self._player.now
         masks = now.action_mask[0].astype(np.int8)
         observations: ByAgent = {}
         for i, name in enumerate(spec.agents):
@@ -107,15 +107,15 @@ class ParallelView(ParallelEnv):  # type: ignore[misc]
         return observations
 
     def _infos(self) -> ByAgent:
-        alive = self._session.now.alive[0].tolist()
+        alive = self._player.now.alive[0].tolist()
         return {name: {"alive": alive[i]} for i, name in enumerate(self.possible_agents)}
 
     def state(self) -> Array:
-        state: Array = self._session.now.state[0].copy()
+        state: Array = self._player.now.state[0].copy()
         return state
 
     def render(self) -> Frame:
-        return self._session.render(self.render_mode)
+        return self._player.render(self.render_mode)
 
     def close(self) -> None:
         self.batched.close()

@@ -13,7 +13,7 @@ from marl_zoo.envs.catalog import EnvSource
 from marl_zoo.envs.conversion import Array, team_layout
 from marl_zoo.envs.randomness import stream_id
 from marl_zoo.envs.spec import EnvSpec
-from marl_zoo.envs.views.session import METADATA, Arrays, Session, unbounded
+from marl_zoo.envs.views.player import METADATA, Arrays, Player, unbounded
 
 Observation = dict[str, Array]
 Info = dict[str, Any]
@@ -36,9 +36,9 @@ def team_action_space(spec: EnvSpec) -> spaces.Space[Any]:
     return spaces.Box(layout.low, layout.high)
 
 
-def _observation(session: Session, index: int | slice = slice(None)) -> Observation:
-    now = session.now
-    return session.layout.joint_observation(
+def _observation(player: Player, index: int | slice = slice(None)) -> Observation:
+    now = player.now
+    return player.layout.joint_observation(
         now.obs[index], now.state[index], now.action_mask[index]
     )
 
@@ -51,21 +51,21 @@ class TeamEnv(gymnasium.Env[Observation, Array]):
     def __init__(
         self, env: EnvSource | BatchedEnv, render_mode: str | None = None, **env_kwargs: Any
     ) -> None:
-        self._session = Session(env, 1, render_mode, env_kwargs)
-        self.batched = self._session.batched
+        self._player = Player(env, 1, render_mode, env_kwargs)
+        self.batched = self._player.batched
         self.render_mode = render_mode
         self.observation_space = team_observation_space(self.batched.spec)
         self.action_space = team_action_space(self.batched.spec)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Observation, Info]:
         super().reset(seed=seed)
-        self._session.reset(seed)
-        return _observation(self._session, 0), {}
+        self._player.reset(seed)
+        return _observation(self._player, 0), {}
 
     def step(self, action: Array) -> tuple[Observation, float, bool, bool, Info]:
-        now = self._session.step(np.asarray(action)[None])
+        now = self._player.step(np.asarray(action)[None])
         return (
-            _observation(self._session, 0),
+            _observation(self._player, 0),
             float(now.reward[0].mean()),
             bool(now.terminated[0]),
             bool(now.truncated[0]),
@@ -74,10 +74,10 @@ class TeamEnv(gymnasium.Env[Observation, Array]):
 
     def action_masks(self) -> Array:
         """What sb3-contrib's MaskablePPO asks for."""
-        return _observation(self._session, 0)["action_mask"].astype(bool)
+        return _observation(self._player, 0)["action_mask"].astype(bool)
 
     def render(self) -> Any:
-        return self._session.render(self.render_mode)
+        return self._player.render(self.render_mode)
 
     def close(self) -> None:
         self.batched.close()
@@ -99,8 +99,8 @@ class TeamVectorEnv(VectorEnv[Observation, Array, Array]):
         if num_envs is None:
             num_envs = env.num_envs if isinstance(env, BatchedEnv) else 1
         self.num_envs = num_envs
-        self._session = Session(env, num_envs, render_mode, env_kwargs)
-        self.batched = self._session.batched
+        self._player = Player(env, num_envs, render_mode, env_kwargs)
+        self.batched = self._player.batched
         self.render_mode = render_mode
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
@@ -115,31 +115,31 @@ class TeamVectorEnv(VectorEnv[Observation, Array, Array]):
         if isinstance(seed, list):
             seed = stream_id(*seed)
         super().reset(seed=seed)
-        self._session.reset(seed, (options or {}).get("reset_mask"))
-        return _observation(self._session), {}
+        self._player.reset(seed, (options or {}).get("reset_mask"))
+        return _observation(self._player), {}
 
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
-        session = self._session
-        was_done = session.now.terminated | session.now.truncated
-        now: Arrays = session.step(actions)
+        player = self._player
+        was_done = player.now.terminated | player.now.truncated
+        now: Arrays = player.step(actions)
         terminated, truncated = now.terminated.copy(), now.truncated.copy()
         info: Info = {"agent_rewards": now.reward, "_agent_rewards": ~was_done}
         done = terminated | truncated
         if self.autoreset_mode == AutoresetMode.NEXT_STEP and was_done.any():
-            session.reset(mask=was_done)
+            player.reset(mask=was_done)
             terminated[was_done] = truncated[was_done] = False
         elif self.autoreset_mode == AutoresetMode.SAME_STEP and done.any():
             final = np.full(self.num_envs, None)
             for index in np.flatnonzero(done).tolist():
-                final[index] = _observation(session, index)
+                final[index] = _observation(player, index)
             final_info = {"agent_rewards": now.reward, "_agent_rewards": done}
             info |= {"final_obs": final, "_final_obs": done}
             info |= {"final_info": final_info, "_final_info": done}
-            session.reset(mask=done)
-        return _observation(session), now.reward.mean(-1, float), terminated, truncated, info
+            player.reset(mask=done)
+        return _observation(player), now.reward.mean(-1, float), terminated, truncated, info
 
     def render(self) -> tuple[Any, ...]:
-        return tuple(self._session.render(self.render_mode, i) for i in range(self.num_envs))
+        return tuple(self._player.render(self.render_mode, i) for i in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
         self.batched.close()

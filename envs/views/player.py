@@ -31,7 +31,7 @@ class Arrays(NamedTuple):
     truncated: Array
 
 
-class Session:
+class Player:
     def __init__(
         self,
         env: EnvSource | BatchedEnv,
