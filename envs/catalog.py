@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from importlib import resources
 from typing import Any, cast
 
+import gymnasium
 import torch
+from gymnasium.envs.registration import ENV_ID_RE
 
 from marl_zoo.envs.base import BatchedEnv, Controller, EnvConfig, Split
 from marl_zoo.envs.devices import choose_device
@@ -43,7 +45,15 @@ _BASELINE_ENVS: dict[str, tuple[str, ...]] = {}
 def register_env(
     name: str, simulator: type[BatchedEnv] | str, *, standalone: bool = True, **defaults: Any
 ) -> None:
+    """Add an environment here and, as "marl_zoo/<name>-v0", to Gymnasium."""
     ENVS.register(name, EnvEntry(simulator, defaults, standalone))
+    if ENV_ID_RE.fullmatch(gymnasium_id := f"marl_zoo/{name}-v0"):
+        gymnasium.register(
+            gymnasium_id,
+            entry_point="marl_zoo.envs.views.team:TeamEnv",
+            vector_entry_point="marl_zoo.envs.views.team:TeamVectorEnv",
+            kwargs={"env": name},
+        )
 
 
 def register_baseline(name: str, controller: type[Controller] | str, *env_patterns: str) -> None:
@@ -83,6 +93,19 @@ def make_batched(
     **env_kwargs: Any,
 ) -> BatchedEnv:
     """`num_envs` copies of an environment, stepped at once as tensors."""
+    return open_env(env, env_kwargs, num_envs=num_envs, device=device, seed=seed, split=split)
+
+
+def open_env(
+    env: EnvSource,
+    env_kwargs: Mapping[str, Any],
+    *,
+    num_envs: int,
+    device: str | torch.device,
+    seed: int,
+    split: Split,
+) -> BatchedEnv:
+    """`make_batched` for users' settings, which may share a name with one of its arguments."""
     if num_envs < 1:
         raise UserError(f"num_envs must be at least 1, not {num_envs}.")
     name, entry = find_env(env)

@@ -1,11 +1,11 @@
 """Validated settings, and the YAML that they are written in."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -19,6 +19,14 @@ class Settings(BaseModel):
     """Typed, frozen settings that refuse misspelt keys and values out of range."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        result = validate(value)
+        if isinstance(value, bool) and type(result) in (int, float):
+            raise ValueError("Input should be a number")
+        return result
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], kind: str = "setting") -> Self:

@@ -33,7 +33,7 @@ def key_value(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"expected key=value, not {text!r}")
     key, value = match.groups()
     scalar = r"[-+]?[\d_.]*\d\.?([eE][-+]?\d+)?|true|false|null"
-    if value.lower() == "none":
+    if value == "None":
         return key, None
     if value.startswith(("[", "{")) or re.fullmatch(scalar, value, re.IGNORECASE):
         try:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from marl_zoo.agents.policy import Policy, PolicyController
 from marl_zoo.envs.base import BatchedEnv, Controller, Split, TimeStep
-from marl_zoo.envs.catalog import BASELINES, EnvSource, baselines_for, find_env, make_batched
+from marl_zoo.envs.catalog import BASELINES, EnvSource, baselines_for, find_env, open_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.policy_file import check_spaces
 
@@ -47,14 +47,16 @@ class Evaluator:
         self.episodes = episodes or usual_episodes
         limit = find_env(env)[1].env_class.max_parallel or MAX_BATCH
 
-        def open_env() -> BatchedEnv:
+        def open_batch() -> BatchedEnv:
             size = math.ceil(self.episodes / math.ceil(self.episodes / limit))
-            return make_batched(env, size, device, seed, split=split, **(env_kwargs or {}))
+            return open_env(
+                env, env_kwargs or {}, num_envs=size, device=device, seed=seed, split=split
+            )
 
-        self.env = open_env()
+        self.env = open_batch()
         if recorded := self.env.recorded_episodes:
             self.episodes = min(episodes or recorded, recorded)
-            self.env = open_env()
+            self.env = open_batch()
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from marl_zoo.agents.catalog import find_agent
 from marl_zoo.agents.learner import AlgorithmLearner, Learner
 from marl_zoo.callbacks import Callback
 from marl_zoo.envs.base import Split
-from marl_zoo.envs.catalog import EnvSource, find_env, make_batched
+from marl_zoo.envs.catalog import EnvSource, find_env, open_env
 from marl_zoo.envs.devices import choose_device, torch_threads
 from marl_zoo.envs.errors import UserError
 from marl_zoo.evaluation import Evaluator
@@ -113,8 +113,13 @@ class Trainer:
         self._recorder: Recorder | None = None
         self._planned = False
         hyperparams = config.agent_config()
-        self.env = make_batched(
-            env, hyperparams.num_envs, config.device, config.seed, **config.env_kwargs
+        self.env = open_env(
+            env,
+            config.env_kwargs,
+            num_envs=hyperparams.num_envs,
+            device=config.device,
+            seed=config.seed,
+            split="train",
         )
         with ExitStack() as on_failure, torch_threads(config.threads):
             on_failure.callback(self.env.close)

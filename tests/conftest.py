@@ -22,3 +22,9 @@ def real_data():
         return path
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def scratch_working_directory(tmp_path_factory, monkeypatch):
+    """Keeps the default runs/ folder out of the checkout."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))

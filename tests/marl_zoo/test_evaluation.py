@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from marl_zoo import Evaluator
+from marl_zoo.evaluation import mean_with_interval
+
+
+def test_the_interval_is_students():
+    samples = np.random.default_rng(0).normal(size=9)
+    low, high = stats.ttest_1samp(samples, 0).confidence_interval()
+    expected = ((low + high) / 2, (high - low) / 2)
+    assert mean_with_interval(torch.tensor(samples)) == pytest.approx(expected)
+    assert mean_with_interval(torch.tensor([2.0])) == (2.0, None)
+
+
+def test_a_short_episode_counts_by_its_steps():
+    steps = torch.tensor([[1.0, 2.0, 3.0], [10.0, torch.nan, torch.nan]])
+    assert mean_with_interval(steps)[0] == 4
+
+
+def test_scores_do_not_depend_on_how_episodes_are_batched(monkeypatch):
+    whole = Evaluator("packet_routing_small", episodes=7).score("wcmp")
+    monkeypatch.setattr("marl_zoo.evaluation.MAX_BATCH", 3)
+    assert Evaluator("packet_routing_small", episodes=7).score("wcmp") == pytest.approx(whole)
+    assert whole["mlu"] < whole["mlu_p95"] < whole["mlu_worst"]
+    assert whole["return"] == pytest.approx(20 * (1 - whole["mlu"]), rel=1e-5)
+
+
+def test_random_play_scores_the_mean_payoff():
+    game = Evaluator("matrix_game", {"payoff": [[8, -12], [-12, 0]]}, episodes=4000)
+    scores = game.score("random")
+    assert scores["return"] == pytest.approx(-4, abs=2 * scores["return_ci95"])
+    assert scores["return_ci95"] == pytest.approx(1.96 * (72 / 4000) ** 0.5, rel=0.05)
+    assert game.score("random") == scores
