@@ -3,6 +3,9 @@
 Torch sends float32 products to MKL, which runs at under half of oneDNN's rate on AMD processors.
 """
 
+import ctypes
+import platform
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,6 +13,18 @@ from torch import Tensor, nn
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 _WORTHWHILE_MULTIPLICATIONS = 3_000_000
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning an update's temporaries to the system, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        # Older versions refuse a threshold above 32 MB, and then keep the first.
+        for megabytes in (32, 128):
+            mallopt(mmap_threshold, megabytes << 20)
+        mallopt(trim_threshold, 1 << 30)
 
 
 def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:

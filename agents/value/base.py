@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from marl_zoo.agents.algorithm import Algorithm, Metrics
 from marl_zoo.agents.networks.normaliser import RunningNormaliser
 from marl_zoo.agents.networks.optimizers import clip_gradients, make_optimizer, set_learning_rate
+from marl_zoo.agents.networks.products import keep_freed_memory
 from marl_zoo.agents.networks.targets import soft_update, target_copy
 from marl_zoo.agents.replay import Decision
 from marl_zoo.agents.value.batch import EpisodeBatch
@@ -36,6 +37,7 @@ class ValueAlgorithm(Algorithm):
 
     def __init__(self, spec: EnvSpec, config: ValueConfig, **context: Any) -> None:
         super().__init__(spec, config, **context)
+        keep_freed_memory()
         self.policy = self.build_policy(spec, config)
         self.state_scaler = make_scaler(spec.state_size, config)
         self.mixer = MIXERS[config.mixer](spec, config)

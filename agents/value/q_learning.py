@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from marl_zoo.agents.algorithm import Metrics
 from marl_zoo.agents.value.base import ValueAlgorithm
 from marl_zoo.agents.value.batch import EpisodeBatch
-from marl_zoo.agents.value.network import Inputs
+from marl_zoo.agents.value.network import Inputs, Utilities
 
 
 class QLearning(ValueAlgorithm):
@@ -19,7 +19,9 @@ class QLearning(ValueAlgorithm):
 
     def losses(self, batch: EpisodeBatch, inputs: Inputs) -> Metrics:
         target = self.unroll(self.targets["agent"], batch, inputs)
-        online = self.unroll(self.policy.network, batch, inputs)
+        return self.compare(self.unroll(self.policy.network, batch, inputs), target, batch)
+
+    def compare(self, online: Utilities, target: Utilities, batch: EpisodeBatch) -> Metrics:
         return {"td_loss": self.td_loss(online.q, target.q, batch)}
 
     def td_loss(self, q: Tensor, target_q: Tensor, batch: EpisodeBatch) -> Tensor:
