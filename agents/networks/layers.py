@@ -6,12 +6,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from marl_zoo.agents.networks.products import Linear, linear
+
 Activation = Callable[[], nn.Module]
 
 
 def mlp(*sizes: int, activation: Activation = nn.ReLU) -> nn.Sequential:
     """Linear layers from `sizes[0]` inputs to `sizes[-1]` outputs; the last is not activated."""
-    return _chain([nn.Linear(*pair) for pair in pairwise(sizes)], activation)
+    return _chain([Linear(*pair) for pair in pairwise(sizes)], activation)
 
 
 def group_equal(keys: Iterable[Hashable]) -> list[int]:
@@ -58,7 +60,7 @@ class StackedLinear(nn.Module):
         weight: Tensor = self.weight
         bias: Tensor = self.bias
         if len(weight) == 1:
-            return nn.functional.linear(inputs, weight.squeeze(0).t(), bias.flatten())
+            return linear(inputs, weight.squeeze(0).t(), bias.flatten())
         if self.groups is not None:
             weight, bias = weight.index_select(0, self.groups), bias.index_select(0, self.groups)
         return torch.baddbmm(bias, inputs, weight)

@@ -91,6 +91,11 @@ def make_optimizer(
     return {"adam": _Adam, "rmsprop": _RMSprop}[name](parameters, settings)
 
 
+def decayed(learning_rate: float, progress: float) -> float:
+    """Falls linearly to a twentieth, not to zero, so that an extended run still learns."""
+    return learning_rate * (1 - 0.95 * progress)
+
+
 def set_learning_rate(optimizer: torch.optim.Optimizer, learning_rate: float) -> None:
     for group in optimizer.param_groups:
         group["lr"] = learning_rate

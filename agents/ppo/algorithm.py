@@ -8,7 +8,12 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.algorithm import Algorithm, Metrics
 from marl_zoo.agents.networks.normaliser import RunningNormaliser
-from marl_zoo.agents.networks.optimizers import clip_gradients, make_optimizer, set_learning_rate
+from marl_zoo.agents.networks.optimizers import (
+    clip_gradients,
+    decayed,
+    make_optimizer,
+    set_learning_rate,
+)
 from marl_zoo.agents.ppo.config import PPOConfig
 from marl_zoo.agents.ppo.networks import Actor, Critic
 from marl_zoo.agents.ppo.rollout import Rollout, Trajectories, generalised_advantages
@@ -16,7 +21,6 @@ from marl_zoo.agents.replay import Decision
 from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.spec import EnvSpec
 
-FINAL_LR_SHARE = 0.05
 HUBER_DELTA = 10.0
 
 
@@ -80,8 +84,7 @@ class PPO(Algorithm):
 
     def schedule(self, steps: int, progress: float) -> None:
         if self.config.lr_decay:
-            share = 1 - (1 - FINAL_LR_SHARE) * progress
-            set_learning_rate(self.optimizers["all"], self.config.lr * share)
+            set_learning_rate(self.optimizers["all"], decayed(self.config.lr, progress))
 
     def explore(self, now: TimeStep, memory: Tensor) -> Decision:
         scores, next_memory = self.policy.scores(now.obs, memory)

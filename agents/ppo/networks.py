@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.normaliser import RunningNormaliser
+from marl_zoo.agents.networks.products import Linear, linear
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.ppo.config import PPOConfig
 from marl_zoo.agents.ppo.distributions import Categorical, Gaussian
@@ -20,7 +21,8 @@ class InputNormaliser(RunningNormaliser):
         return super().forward(values).clamp(-INPUT_LIMIT, INPUT_LIMIT)
 
 
-def _orthogonal(layer: nn.Linear, gain: float = math.sqrt(2)) -> nn.Linear:
+def _orthogonal(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> Linear:
+    layer = Linear(inputs, outputs)
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
@@ -31,12 +33,12 @@ def _trunk(config: PPOConfig) -> nn.Sequential:
     width = config.hidden_size
 
     def activation() -> nn.Module:
-        function = nn.ReLU(inplace=True) if config.activation == "relu" else nn.Tanh()
+        function = nn.ReLU() if config.activation == "relu" else nn.Tanh()
         return nn.Sequential(function, nn.LayerNorm(width)) if config.layer_norm else function
 
     layers = [activation()]
     for _ in range(config.hidden_layers - 1):
-        layers += [_orthogonal(nn.Linear(width, width)), activation()]
+        layers += [_orthogonal(width, width), activation()]
     return nn.Sequential(*layers)
 
 
@@ -45,13 +47,13 @@ class AgentEmbedding(nn.Module):
 
     def __init__(self, spec: EnvSpec, width: int) -> None:
         super().__init__()
-        layer = _orthogonal(nn.Linear(spec.obs_size + spec.n_agents, width))
-        weight, identity = layer.weight.detach().T.split([spec.obs_size, spec.n_agents])
+        layer = _orthogonal(spec.obs_size + spec.n_agents, width)
+        weight, identity = layer.weight.detach().split([spec.obs_size, spec.n_agents], dim=1)
         self.weight = nn.Parameter(weight.contiguous())
-        self.identity = nn.Parameter(identity.contiguous())
+        self.identity = nn.Parameter(identity.T.contiguous())
 
     def forward(self, obs: Tensor) -> Tensor:
-        return obs @ self.weight + self.identity
+        return linear(obs, self.weight) + self.identity
 
 
 class Actor(Policy):
@@ -64,7 +66,7 @@ class Actor(Policy):
         self.encoder = nn.Sequential(AgentEmbedding(spec, width), _trunk(config))
         self.cell = nn.GRUCell(width, width) if config.recurrent else None
         # A small last layer starts every agent near the uniform policy.
-        self.head = _orthogonal(nn.Linear(width, spec.action_size), gain=0.01)
+        self.head = _orthogonal(width, spec.action_size, gain=0.01)
         discrete = spec.action_kind == "discrete"
         self.distribution = Categorical() if discrete else Gaussian(spec, config.initial_std)
 
@@ -116,14 +118,14 @@ class Critic(nn.Module):
         self.embeddings = nn.ModuleDict()
         if config.critic_input != "observation":
             self.normalisers["state"] = InputNormaliser(spec.state_size)
-            self.embeddings["state"] = _orthogonal(nn.Linear(spec.state_size, width))
+            self.embeddings["state"] = _orthogonal(spec.state_size, width)
         if config.critic_input != "state":
             self.normalisers["obs"] = InputNormaliser(spec.n_agents, spec.obs_size)
             self.embeddings["obs"] = AgentEmbedding(spec, width)
         self.n_agents = spec.n_agents
         apart = config.critic_input == "state" and not spec.shared_reward
         self.trunk = _trunk(config)
-        self.head = _orthogonal(nn.Linear(width, spec.n_agents if apart else 1), gain=0.1)
+        self.head = _orthogonal(width, spec.n_agents if apart else 1, gain=0.1)
 
     def normalise(self, seen: dict[str, Tensor]) -> dict[str, Tensor]:
         """The inputs of `forward`, from "obs" [..., N, O] and "state" [..., S]."""
