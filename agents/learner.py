@@ -28,10 +28,12 @@ def section(prefix: str, state: Mapping[str, Tensor]) -> State:
 
 def optimizer_state(optimizer: torch.optim.Optimizer) -> State:
     """An optimiser's moments as flat tensors. Its settings come from the config, not from here."""
+    # Its own `state_dict` would spend half a second importing torch's compiler.
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
     return {
         f"{index}/{name}": tensor
-        for index, moments in optimizer.state_dict()["state"].items()
-        for name, tensor in moments.items()
+        for index, parameter in enumerate(parameters)
+        for name, tensor in optimizer.state.get(parameter, {}).items()
     }
 
 

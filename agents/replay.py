@@ -59,7 +59,7 @@ class Replay(ABC):
         } | {name: (shape, torch.float32) for name, shape in (extras or {}).items()}
         count = self.capacity * num_envs
         row_bytes = sum(prod(shape) * dtype.itemsize for shape, dtype in layout.values())
-        _refuse_if_too_large(count * row_bytes, device, setting)
+        refuse_if_too_large(count * row_bytes, device, setting)
         # Observations are always written before they are read; left empty, they take no memory.
         self.rows = {
             name: (torch.empty if name in OBSERVED else torch.zeros)(
@@ -131,7 +131,7 @@ class Replay(ABC):
         """The batches to update on now. Called after every `add`."""
 
 
-def _refuse_if_too_large(needed: int, device: torch.device, setting: str) -> None:
+def refuse_if_too_large(needed: int, device: torch.device, setting: str) -> None:
     if device.type == "cuda":
         free = torch.cuda.mem_get_info(device)[0]
     else:
