@@ -46,7 +46,7 @@ class UnitType(Settings):
     shield: NonNegativeFloat = 0
     armour: NonNegativeFloat = 0
     regeneration: NonNegativeFloat = 0
-    speed: float = Field(ge=0, lt=6)  # any faster, and one loop's stride could end inside a wall
+    speed: float = Field(ge=0, lt=5)  # any faster, and one loop's stride could end inside a wall
     acceleration: PositiveFloat = 1000
     radius: float = Field(ge=0.2, le=2)
     movement: Literal["walk", "stride", "fly"] = "walk"

@@ -19,7 +19,7 @@ NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_TARGET = range(7)
 MOVES = 4
 
 # units[battle, unit]: allies first, then enemies.
-UNIT_COLUMNS = 24
+UNIT_COLUMNS = 29
 (
     X,
     Y,
@@ -33,6 +33,11 @@ UNIT_COLUMNS = 24
     BUSY_UNTIL,  # when the attack in progress releases its last blow
     IMPACT_AT,  # when the next blow lands
     SCAN_AT,  # when an enemy next looks for a better target
+    STRIDE_X,
+    STRIDE_Y,
+    FACING_X,  # with FACING_Y, a vector of any length
+    FACING_Y,
+    AIMED_AT,  # when it has turned to face its target
     PACE,
     SIDE,  # 1 or -1: the way round the bodies in its path
     BLOCKED_AT,

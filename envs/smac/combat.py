@@ -8,6 +8,8 @@ from marl_zoo.envs.smac import columns as c
 from marl_zoo.envs.smac.columns import Field, inlined
 
 MIN_DAMAGE = 0.5
+HELP_RADIUS = 4.0  # an enemy that is attacked alerts its friends this near
+COS_80, COS_142 = 0.17, -0.79
 SHIELD_DELAY = 10 * c.LOOPS_PER_SECOND
 SHIELD_RATE = 2 / c.LOOPS_PER_SECOND
 
@@ -19,11 +21,28 @@ def squared_distance(units: Any, i: int, j: int) -> Any:
 
 
 @inlined
+def take_aim(units: Any, i: int, target: int, now: int) -> None:
+    """Turn to a new target, which takes one to three loops, as in recorded games."""
+    unit = units[i]
+    if target not in (c.NOBODY, int(unit[c.TARGET])):
+        dx, dy = units[target, c.X] - unit[c.X], units[target, c.Y] - unit[c.Y]
+        along = dx * unit[c.FACING_X] + dy * unit[c.FACING_Y]
+        lengths = math.sqrt((dx * dx + dy * dy) * (unit[c.FACING_X] ** 2 + unit[c.FACING_Y] ** 2))
+        unit[c.AIMED_AT] = now + 1 + (along < COS_80 * lengths) + (along < COS_142 * lengths)
+        unit[c.FACING_X], unit[c.FACING_Y] = dx, dy
+    unit[c.TARGET] = target
+
+
+@inlined
 def attack(field: Field, i: int, target: int, now: int) -> None:
     """Start an attack, if the weapon is ready. Its blows land later, or in this same loop."""
     unit, stats = field.units[i], field.stats[i]
-    if now < unit[c.READY_AT] or unit[c.IMPACT_AT] < c.NEVER:
+    if now < max(unit[c.READY_AT], unit[c.AIMED_AT]) or unit[c.IMPACT_AT] < c.NEVER:
         return
+    if target >= field.n_allies and field.units[target, c.TARGET] == c.NOBODY:
+        for friend in range(field.n_allies, len(field.units)):
+            if squared_distance(field.units, target, friend) <= HELP_RADIUS**2:
+                field.units[friend, c.SCAN_AT] = now
     # Sustained fire keeps the fraction of a loop that the last cooldown left over.
     start = unit[c.READY_AT] if now - unit[c.READY_AT] < 1 else float(now)
     unit[c.READY_AT] = start + stats[c.COOLDOWN] + 3 * uniform(field.key, now, i) - 1

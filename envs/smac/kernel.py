@@ -14,10 +14,18 @@ from marl_zoo.envs.smac.combat import (
     land_blow,
     regenerate,
     squared_distance,
+    take_aim,
 )
-from marl_zoo.envs.smac.movement import LOOPS_PER_LISTING, heading, list_neighbours, walk
+from marl_zoo.envs.smac.movement import (
+    LOOPS_PER_LISTING,
+    LOOPS_PER_PLAN,
+    heading,
+    list_neighbours,
+    plan_stride,
+    take_stride,
+)
 from marl_zoo.envs.smac.observation import compass, write_mask, write_obs, write_state
-from marl_zoo.envs.smac.targeting import choose_patient, choose_victim
+from marl_zoo.envs.smac.targeting import LOOPS_PER_SCAN, choose_patient, choose_victim
 
 MOVE_DISTANCE = 2.0
 KILL_REWARD = 10.0
@@ -38,6 +46,7 @@ def deploy(field: Field, start: Any, rules: Any) -> None:
             units[swap, column] = start[i, column]
     shift = 2 * uniform(field.key, 0, 2 * count) - 1
     for i in range(field.n_allies, count):
+        units[i, c.SCAN_AT] = int(LOOPS_PER_SCAN * uniform(field.key, 0, 3 * count + i))
         set_goal(
             units[i],
             units[i, c.GOAL_X] + shift * rules[c.SPREAD_X],
@@ -66,7 +75,10 @@ def give_order(field: Field, i: int, action: int, now: int) -> None:
     if target != unit[c.VICTIM]:
         interrupt(unit, stats, now)
     dx, dy = compass(action)
-    unit[c.TARGET], unit[c.HAS_GOAL] = target, abs(dx + dy)
+    take_aim(field.units, i, target, now)
+    unit[c.HAS_GOAL] = abs(dx + dy)
+    if unit[c.HAS_GOAL] > 0:
+        unit[c.FACING_X], unit[c.FACING_Y] = dx, dy
     set_goal(unit, unit[c.X] + MOVE_DISTANCE * dx, unit[c.Y] + MOVE_DISTANCE * dy)
 
 
@@ -81,29 +93,32 @@ def act(field: Field, i: int, now: int) -> None:
         interrupt(unit, field.stats[i], now)
     if now <= unit[c.BUSY_UNTIL]:
         return
-    if i >= field.n_allies:
+    if now >= unit[c.SCAN_AT] and i >= field.n_allies:
+        unit[c.SCAN_AT] = now + LOOPS_PER_SCAN
         if healer:
-            if now >= unit[c.SCAN_AT]:
-                choose_patient(field, i, now)
-        elif now >= unit[c.READY_AT if unit[c.FIRM] > 0 else c.SCAN_AT] or unit[c.SCAN_AT] == now:
+            choose_patient(field, i)
+        else:
             choose_victim(field, i, now)
     target = int(unit[c.TARGET])
     goal_x, goal_y = unit[c.GOAL_X], unit[c.GOAL_Y]
     if target != c.NOBODY:
         reach = field.pairs[i, target, c.REACH]
         if squared_distance(units, i, target) <= reach * reach:
-            unit[c.FIRM], unit[c.PACE] = 1.0, 0.0
+            unit[c.FIRM] = 1.0
+            unit[c.PACE] = unit[c.STRIDE_X] = unit[c.STRIDE_Y] = 0.0
             if healer:
                 heal(field, i, target)
             else:
                 attack(field, i, target, now)
             return
         goal_x, goal_y = units[target, c.X], units[target, c.Y]
-    unit[c.FIRM] = field.stats[i, c.SPEED] == 0
-    dx = dy = 0.0
-    if target != c.NOBODY or unit[c.HAS_GOAL] > 0:
-        dx, dy = heading(field, i, goal_x, goal_y)
-    walk(field, i, dx, dy, now)
+    if now % LOOPS_PER_PLAN == 0:
+        unit[c.FIRM] = field.stats[i, c.SPEED] == 0
+        dx = dy = 0.0
+        if target != c.NOBODY or unit[c.HAS_GOAL] > 0:
+            dx, dy = heading(field, i, goal_x, goal_y)
+        plan_stride(field, i, dx, dy, now)
+    take_stride(unit, field.stats[i, c.CROSSES], field.cells, now)
 
 
 @inlined

@@ -6,10 +6,13 @@ from typing import Any
 from marl_zoo.envs.smac import columns as c
 from marl_zoo.envs.smac.columns import Field, inlined
 
+LOOPS_PER_PLAN = 2
 LOOPS_PER_LISTING = 4
-WALL_CLEARANCE = 0.375
+WALL_CLEARANCE = 0.3125
 SIDE_MEMORY = 8  # loops for which a unit keeps to the side that it chose
 MAX_TURNS = 4
+SIDESTEP = 1.0
+PUSH = 0.5
 
 
 @inlined
@@ -49,12 +52,16 @@ def heading(field: Field, i: int, goal_x: float, goal_y: float) -> tuple[float, 
 
 @inlined
 def stands_firm(field: Field, i: int, j: int) -> Any:
-    return (field.units[j, c.FIRM] > 0) | ((i < field.n_allies) != (j < field.n_allies))
+    """Whether i must go round j: a foe, a friend who is fighting, or one coming the other way."""
+    unit, other = field.units[i], field.units[j]
+    facing = unit[c.FACING_X] * other[c.FACING_X] + unit[c.FACING_Y] * other[c.FACING_Y]
+    foe = (i < field.n_allies) != (j < field.n_allies)
+    return foe | (other[c.FIRM] > 0) | (facing * (other[c.PACE] + other[c.HAS_GOAL]) < 0)
 
 
 @inlined
 def jostle(field: Field, i: int, step_x: float, step_y: float) -> tuple[float, float, bool]:
-    """A stride with the pushes of overlapping bodies added, and whether a firm body is close."""
+    """A planned move with the pushes of overlapping bodies added, and whether a firm body is close."""
     unit = field.units[i]
     push_x = push_y = 0.0
     hemmed_in = False
@@ -62,17 +69,19 @@ def jostle(field: Field, i: int, step_x: float, step_y: float) -> tuple[float, f
         j = field.neighbours[i, slot]
         dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
         squared, contact = dx * dx + dy * dy, field.pairs[i, j, c.CONTACT]
-        within_stride = contact + field.stats[i, c.SPEED]
+        within_stride = contact + LOOPS_PER_PLAN * field.stats[i, c.SPEED]
         hemmed_in |= (squared < within_stride * within_stride) & stands_firm(field, i, j)
         if squared < contact * contact * 0.999 and field.units[j, c.HEALTH] > 0:
             if squared == 0:
                 dx, squared = 1e-3, 1e-6
-            push = 0.5 * (contact / math.sqrt(squared) - 1)
-            push_x -= push * dx
-            push_y -= push * dy
-            if dx * step_x + dy * step_y > 0:
+            push = PUSH * (contact / math.sqrt(squared) - 1)
+            ahead = dx * step_x + dy * step_y > 0
+            if ahead or step_x == step_y == 0:
+                push_x -= push * dx
+                push_y -= push * dy
+            if ahead:
                 # Sidestep too, or two friends who meet head on would never pass.
-                push = push if dx * step_y - dy * step_x >= 0 else -push
+                push *= SIDESTEP if dx * step_y - dy * step_x > 0 else -SIDESTEP
                 push_x -= push * dy
                 push_y += push * dx
     return step_x + push_x, step_y + push_y, hemmed_in
@@ -80,8 +89,9 @@ def jostle(field: Field, i: int, step_x: float, step_y: float) -> tuple[float, f
 
 @inlined
 def skirt(field: Field, i: int, step_x: float, step_y: float, now: int) -> tuple[float, float]:
-    """Turn a stride, always to the same side, until it clears every firm body."""
+    """Turn a move along the tangents of firm bodies, always to one side, until it clears all."""
     unit = field.units[i]
+    giving_way = False  # to a friend coming the other way, and then it shoves nobody
     for _ in range(MAX_TURNS):
         turned = False
         for slot in range(1, field.neighbours[i, 0] + 1):
@@ -89,17 +99,26 @@ def skirt(field: Field, i: int, step_x: float, step_y: float, now: int) -> tuple
             dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
             after_x, after_y, contact = dx - step_x, dy - step_y, field.pairs[i, j, c.CONTACT]
             if (
-                (after_x * after_x + after_y * after_y < contact * contact)
+                (after_x * after_x + after_y * after_y < contact * contact * 0.999)
                 & (dx * step_x + dy * step_y > 1e-9)
-                & stands_firm(field, i, j)
+                & (giving_way | stands_firm(field, i, j))
                 & (field.units[j, c.HEALTH] > 0)
+                & (unit[c.TARGET] != j)
             ):
                 if now - unit[c.BLOCKED_AT] > SIDE_MEMORY:
-                    unit[c.SIDE] = 1.0 if dx * step_y - dy * step_x >= 0 else -1.0
+                    unit[c.SIDE] = 1.0 if dx * step_y - dy * step_x > 0 else -1.0
                 unit[c.BLOCKED_AT] = now
-                scale = math.sqrt((step_x * step_x + step_y * step_y) / (dx * dx + dy * dy))
-                step_x, step_y = -dy * scale * unit[c.SIDE], dx * scale * unit[c.SIDE]
+                squared = dx * dx + dy * dy
+                ahead = math.sqrt(max(squared - contact * contact, 0.0))
+                aside = min(contact, math.sqrt(squared)) * unit[c.SIDE]
+                scale = math.sqrt(step_x * step_x + step_y * step_y) / squared
+                step_x, step_y = (
+                    (dx * ahead - dy * aside) * scale,
+                    (dy * ahead + dx * aside) * scale,
+                )
                 turned = True
+                friend = (i < field.n_allies) == (j < field.n_allies)
+                giving_way |= friend & (field.units[j, c.FIRM] == 0)
         if not turned:
             return step_x, step_y
     return 0.0, 0.0
@@ -124,28 +143,38 @@ def off_walls(cells: Any, crosses: float, x: float, y: float) -> tuple[float, fl
 
 
 @inlined
-def walk(field: Field, i: int, dx: float, dy: float, now: int) -> None:
-    """Take one loop's stride along (dx, dy). With no offset, only give way to friends."""
+def plan_stride(field: Field, i: int, dx: float, dy: float, now: int) -> None:
+    """Choose the next loops' stride along (dx, dy). With no offset, only give way to friends."""
     unit, stats = field.units[i], field.stats[i]
-    speed, squared = stats[c.SPEED], dx * dx + dy * dy
-    walking = squared > 1e-12
-    unit[c.PACE] = min(speed, unit[c.PACE] + stats[c.ACCELERATION]) if walking else 0.0
-    scale = min(1.0, unit[c.PACE] / math.sqrt(squared)) if walking else 0.0
+    squared, scale, pace = dx * dx + dy * dy, 0.0, 0.0
+    if squared > 1e-12:
+        pace = min(stats[c.SPEED], unit[c.PACE] + LOOPS_PER_PLAN * stats[c.ACCELERATION])
+        scale = min(1.0, LOOPS_PER_PLAN * pace / math.sqrt(squared))
+        unit[c.FACING_X], unit[c.FACING_Y] = dx, dy
+    unit[c.PACE] = pace
     step_x, step_y, hemmed_in = jostle(field, i, dx * scale, dy * scale)
-    squared = step_x * step_x + step_y * step_y
-    if squared > speed * speed * 1.000001:  # being pushed is no way to go faster
-        scale = speed / math.sqrt(squared)
+    squared, longest = step_x * step_x + step_y * step_y, LOOPS_PER_PLAN * stats[c.SPEED]
+    if squared > longest * longest * 1.000001:  # being pushed is no way to go faster
+        scale = longest / math.sqrt(squared)
         step_x, step_y = step_x * scale, step_y * scale
     if hemmed_in:
         step_x, step_y = skirt(field, i, step_x, step_y, now)
+    unit[c.STRIDE_X], unit[c.STRIDE_Y] = step_x / LOOPS_PER_PLAN, step_y / LOOPS_PER_PLAN
+
+
+@inlined
+def take_stride(unit: Any, crosses: float, cells: Any, now: int) -> None:
+    step_x, step_y = unit[c.STRIDE_X], unit[c.STRIDE_Y]
     x, y = unit[c.X] + step_x, unit[c.Y] + step_y
-    if field.cells[1, int(x), int(y)] > stats[c.CROSSES]:
-        x, y = off_walls(field.cells, stats[c.CROSSES], x, y)
-        if field.cells[0, int(x), int(y)] > stats[c.CROSSES]:
+    if cells[1, int(x), int(y)] > crosses:
+        x, y = off_walls(cells, crosses, x, y)
+        if cells[0, int(x), int(y)] > crosses:
             return
         headway = (x - unit[c.X]) * step_x + (y - unit[c.Y]) * step_y
-        if unit[c.BLOCKED_AT] == now and headway < 0.99 * (step_x * step_x + step_y * step_y):
+        skirting = now - unit[c.BLOCKED_AT] < LOOPS_PER_PLAN
+        if skirting and headway < 0.99 * (step_x * step_x + step_y * step_y):
             # No gap between this body and the wall: try the other way round.
             unit[c.SIDE] = -unit[c.SIDE]
+            unit[c.STRIDE_X] = unit[c.STRIDE_Y] = 0.0
             return
     unit[c.X], unit[c.Y] = x, y

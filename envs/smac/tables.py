@@ -14,7 +14,7 @@ from marl_zoo.envs.smac.terrain import read_terrain, roughest_nearby, waypoints
 
 Table = NDArray[np.float64]
 
-PACKING = 11 / 12  # friends stand closer than their radii suggest: marines at 0.6875, not 0.75
+SQUEEZE = 1 / 16  # friends stand closer than their radii suggest: marines at 0.6875, not 0.75
 MIN_SCAN_RANGE = 5.0
 SCAN_MARGIN = 0.5
 HEAL_SCAN_MARGIN = 2.0
@@ -33,7 +33,7 @@ class Soldier(NamedTuple):
 def contact(one: UnitType, other: UnitType, friends: bool) -> float:
     if one.movement != other.movement or (one.movement == "fly" and not friends):
         return 0.0
-    return (one.radius + other.radius) * (PACKING if friends else 1)
+    return one.radius + other.radius - SQUEEZE * friends
 
 
 def _place(group: Group, kind: UnitType, ally: bool, cells: Table, placed: list[Soldier]) -> None:

@@ -1,11 +1,11 @@
 terrain: band
 limit: 180
 allies:
-  - {unit: marauder, count: 2, at: [9, 16]}
   - {unit: marine, count: 7, at: [9, 16]}
+  - {unit: marauder, count: 2, at: [9, 16]}
   - {unit: medivac, count: 1, at: [9, 16]}
 enemies:
-  - {unit: marauder, count: 3, at: [23, 16]}
   - {unit: marine, count: 8, at: [23, 16]}
+  - {unit: marauder, count: 3, at: [23, 16]}
   - {unit: medivac, count: 1, at: [23, 16]}
 attack_move: [9, 16]

@@ -1,9 +1,9 @@
 terrain: octagon
 limit: 200
 allies:
-  - {unit: baneling, count: 4, at: [16, 8]}
   - {unit: zergling, count: 20, at: [16, 11]}
+  - {unit: baneling, count: 4, at: [16, 8]}
 enemies:
-  - {unit: baneling, count: 4, at: [16, 24]}
   - {unit: zergling, count: 20, at: [16, 21]}
+  - {unit: baneling, count: 4, at: [16, 24]}
 attack_move: [16, 8]
