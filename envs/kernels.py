@@ -21,7 +21,6 @@ from marl_zoo.envs import randomness
 WorldFunction = Callable[[int, Any], None]
 """`function(world, arrays)`, marked with `register_jitable`. It may not allocate."""
 
-THREADS_PER_BLOCK = 64
 _CONSTANTS = (Number, str, bytes, tuple, Enum, np.ndarray, np.generic)
 
 register_jitable(randomness.scramble)
@@ -67,10 +66,15 @@ def _frozen_parts(function: Any, seen: set[Any]) -> Iterator[Any]:
             parts.extend(members.get(name) for name in (*names, "_fields"))
 
 
-def fingerprint(function: WorldFunction, argument_type: Any) -> str:
+def cache_name(function: WorldFunction, argument_type: Any) -> str:
+    """A launcher's name, which changes with anything that is compiled into it.
+
+    Numba names its cache files after the launcher, and would notice edits to that file alone.
+    Distinct names also keep processes that compile at once out of each other's files.
+    """
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
         text = repr([argument_type, argument_type.fields, *_frozen_parts(function, set())])
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return f"{function.__name__}_{hashlib.sha256(text.encode()).hexdigest()[:20]}"
 
 
 @cache
@@ -79,22 +83,8 @@ def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
         for world in range(count):
             function(world, arrays)
 
-    # Numba names its cache files after `loop`, and would notice changes to this file alone.
-    # A name of its own also keeps processes that compile at once out of each other's files.
-    loop.__qualname__ = f"{function.__name__}_{fingerprint(function, argument_type)}"
+    loop.__qualname__ = cache_name(function, argument_type)
     return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(loop)
-
-
-@cache
-def cuda_grid(function: WorldFunction) -> Any:
-    from numba import cuda
-
-    def grid(count: int, arrays: Any) -> None:
-        world = cuda.grid(1)
-        if world < count:
-            function(world, arrays)
-
-    return cuda.jit(grid)
 
 
 class Kernel:
@@ -103,29 +93,16 @@ class Kernel:
     def __init__(self, function: WorldFunction, tensors: Any, count: int) -> None:
         self.function = function
         self.tensors = tensors
-        self._count = count
-        self._device = tensors[0].device
-        self._blocks = -(-count // THREADS_PER_BLOCK)
-        if self._device.type == "cuda":
-            from numba import cuda
+        self.count = count
+        self.launch: Any
+        if tensors[0].is_cuda or numba.config.ENABLE_CUDASIM:
+            from marl_zoo.envs.cuda_launch import CudaLaunch
 
-            with cuda.gpus[self._device.index]:
-                arrays = [cuda.as_cuda_array(tensor, sync=False) for tensor in tensors]
-            self._arrays = type(tensors)(*arrays)
-            self._launch = self._launch_on_torch_stream
+            self.launch = CudaLaunch(function, tensors)
+            self.arrays = self.launch.arrays
         else:
-            self._arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
-            if numba.config.ENABLE_CUDASIM:
-                self._launch = cuda_grid(function)[self._blocks, THREADS_PER_BLOCK]
-            else:
-                self._launch = cpu_loop(function, numba.typeof(self._arrays))
+            self.arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
+            self.launch = cpu_loop(function, numba.typeof(self.arrays))
 
     def __call__(self) -> None:
-        self._launch(self._count, self._arrays)
-
-    def _launch_on_torch_stream(self, count: int, arrays: Any) -> None:
-        from numba import cuda
-
-        with cuda.gpus[self._device.index]:
-            stream = cuda.external_stream(torch.cuda.current_stream(self._device).cuda_stream)
-            cuda_grid(self.function)[self._blocks, THREADS_PER_BLOCK, stream](count, arrays)
+        self.launch(self.count, self.arrays)

@@ -45,6 +45,16 @@ class ExternalConfig(EnvConfig):
 OWN_SETTINGS = tuple(ExternalConfig.model_fields)
 
 
+def episode_seeds(keys: Array) -> Array:
+    """Seeds that never repeat within a stream, and fit the 32 bits that all generators accept."""
+    seeds: Array = scramble(scramble(keys >> 32) + keys)
+    return seeds
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _play_trial(group: EnvGroup) -> tuple[int, bool, float]:
     """Play at random. Returns the number of steps, whether that was all, and seconds per step."""
     layout, random = team_layout(group.spec), np.random.default_rng(0)
@@ -104,8 +114,7 @@ class ExternalEnv(BatchedEnv):
             if self.config.workers and not _can_be_sent(make_raw):
                 raise UserError("The factory cannot be pickled for workers. Set workers=0.")
             return min(int(self.config.workers), self.num_envs)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        count = min(cores or 1, self.num_envs)
+        count = min(available_cores(), self.num_envs)
         is_slow = step_seconds * self.num_envs > SLOW_BATCH_SECONDS
         return (
             count if count > 1 and is_slow and os.name == "posix" and _can_be_sent(make_raw) else 0
@@ -134,9 +143,7 @@ class ExternalEnv(BatchedEnv):
         return TimeStep(*fields)
 
     def _reset(self, mask: Tensor) -> TimeStep:
-        keys = self.episode_key.cpu().numpy()
-        # Within one stream the seeds never repeat, and they fit the 32 bits that all accept.
-        seeds = scramble(scramble(keys >> 32) + keys)
+        seeds = episode_seeds(self.episode_key.cpu().numpy())
         return self._time_step("reset", mask.cpu().numpy(), seeds)
 
     def step(self, action: Tensor) -> TimeStep:

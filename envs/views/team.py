@@ -38,9 +38,7 @@ def team_action_space(spec: EnvSpec) -> spaces.Space[Any]:
 
 def _observation(player: Player, index: int | slice = slice(None)) -> Observation:
     now = player.now
-    return player.layout.joint_observation(
-        now.obs[index], now.state[index], now.action_mask[index]
-    )
+    return player.layout.joint_observation(now.obs[index], now.state[index], now.action_mask[index])
 
 
 class TeamEnv(gymnasium.Env[Observation, Array]):
