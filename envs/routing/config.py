@@ -29,8 +29,8 @@ class RoutingConfig(EnvConfig):
     horizon: int | None = Field(None, ge=1, le=10_000)
     load: float = Field(1.0, ge=1e-12, le=1e12)
     """Multiplies all traffic."""
-    history: int = Field(12, ge=2, le=10_000)
-    """How many past rows of measured traffic the observed average covers."""
+    history: int = Field(1, ge=1, le=10_000)
+    """Above 1, routers also see the mean of this many past rows of measured traffic."""
     failed_links: tuple[str, ...] = ()
     """Each is "A>B", or "A<>B" for both directions."""
 

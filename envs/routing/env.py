@@ -9,7 +9,7 @@ from torch import Tensor
 from marl_zoo.envs.base import BatchedEnv, Frame, Split, TimeStep
 from marl_zoo.envs.routing import metrics
 from marl_zoo.envs.routing.config import RoutingConfig
-from marl_zoo.envs.routing.features import LinkLoads
+from marl_zoo.envs.routing.features import LinkLoads, balanced_shares
 from marl_zoo.envs.routing.flows import TINY, Flows, queue, take
 from marl_zoo.envs.routing.scenario import build_scenario
 from marl_zoo.envs.spec import EnvSpec
@@ -27,6 +27,7 @@ class RoutingEnv(BatchedEnv):
     """
 
     Config = RoutingConfig
+    action_features: LinkLoads
 
     def __init__(
         self,
@@ -45,8 +46,9 @@ class RoutingEnv(BatchedEnv):
         self.recorded_episodes = self.traffic.recorded_episodes
         self.flows = Flows(network).to(device)
         n_known, n_links, queues = self.traffic.n_known, len(network.capacity), scenario.buffer > 0
+        yardstick = torch.tensor(balanced_shares(network, scenario.typical_matrix)).float()
         self.action_features = LinkLoads(
-            network, self.flows, scenario.demand_scale, n_known, queues=queues
+            network, self.flows, scenario.demand_scale, yardstick, n_known, queues=queues
         ).to(device)
 
         state_size = n_known * len(network.demands) + n_links * (1 + queues)
@@ -137,7 +139,7 @@ class RoutingEnv(BatchedEnv):
 
         # −log MLU, less a term that no action affects and that cancels the level of load.
         mlu = utilisation.amax(-1, keepdim=True)
-        reference = flows.to_links.forward(flows.equal_shares * demand).amax(-1, keepdim=True)
+        reference = self.action_features.reference_mlu(demand)
         shaped = (reference / mlu.clamp_min(TINY)).log()
         return self._observe(
             torch.where(running, 1 - mlu, 0), torch.where(running & (reference > 0), shaped, 0)

@@ -5,8 +5,10 @@ import torch
 from torch import Tensor
 
 from marl_zoo.envs.action_features import ActionFeatures
-from marl_zoo.envs.routing.flows import TINY, Flows, LinearMap, Tables
-from marl_zoo.envs.routing.network import Network
+from marl_zoo.envs.routing.flows import Flows, LinearMap, Tables
+from marl_zoo.envs.routing.network import Array, Network
+
+BALANCING_ROUNDS = 40
 
 
 class LogScale(Tables):
@@ -33,20 +35,48 @@ class LogScale(Tables):
         return ((codes * self.spread).exp() * self.centre - self.offset).clamp_min(0)
 
 
+def balanced_shares(network: Network, matrix: Array) -> Array:
+    """[P]: a fair routing of one matrix, by multiplicative weights on a smoothed MLU.
+
+    It is only a yardstick. Its MLU rises and falls with traffic much as a good policy's does,
+    so dividing by it takes the units, the load level and most of the noise out of a reward.
+    """
+    demand, path, link = network.path_demand, network.hop_path, network.hop_link
+    usage = matrix[demand[path]] / network.capacity[link]
+    weights = 1.0 * network.path_works
+    for _ in range(BALANCING_ROUNDS):
+        shares = weights / np.bincount(demand, weights)[demand]
+        loads = np.bincount(link, shares[path] * usage, len(network.capacity))
+        cost = np.bincount(path, (np.exp(10 * loads / loads.max()) / network.capacity)[link])
+        weights = shares * np.exp(
+            -0.2 * (cost / np.bincount(demand, shares * cost)[demand]).clip(0, 3)
+        )
+    return shares
+
+
 class LinkLoads(ActionFeatures):
     """The link utilisations that a joint action implies, from the demands known in the state.
 
     There are L features for each of the K known matrices: the current one for generated
-    traffic; the latest row and the recent average for measured traffic. They are relative to
-    the MLU of equal splits on the same matrix, as the shaped reward is.
+    traffic; the latest row, and any `history` average, for measured traffic. They are relative to
+    the MLU of the `yardstick` shares on the same matrix, as the shaped reward is.
     """
 
     def __init__(
-        self, network: Network, flows: Flows, scale: LogScale, n_known: int, *, queues: bool
+        self,
+        network: Network,
+        flows: Flows,
+        scale: LogScale,
+        yardstick: Tensor,
+        n_known: int,
+        *,
+        queues: bool,
     ) -> None:
         super().__init__()
         self.flows = flows
         self.scale = scale
+        self.yardstick: Tensor
+        self.register_buffer("yardstick", yardstick, persistent=False)
         self.n_known = n_known
         self.n_links = len(network.capacity)
         self.n_agents = len(network.agents)
@@ -79,12 +109,14 @@ class LinkLoads(ActionFeatures):
         change = self.to_own_links.forward(moved).unflatten(-1, (self.n_agents, self.n_links))
         return (self._loads(demand, backlog, shares) + change.movedim(-2, 0)).flatten(-2)
 
+    def reference_mlu(self, demand_per_path: Tensor) -> Tensor:
+        return self.flows.to_links.forward(demand_per_path * self.yardstick).amax(-1, keepdim=True)
+
     def _read(self, state: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Demand per path [B, K, P] and backlog [B, K, L], over the MLU of equal splits."""
+        """Demand per path [B, K, P] and backlog [B, K, L], over the yardstick's MLU."""
         codes = state[..., : self.n_known * self.flows.n_demands].unflatten(-1, (self.n_known, -1))
         demand = self.flows.per_path(self.scale.decode(codes))
-        equal = self.flows.to_links.forward(demand * self.flows.equal_shares)
-        reference = equal.amax(-1, keepdim=True).clamp_min(max(self.floor, TINY))
+        reference = self.reference_mlu(demand).clamp_min(self.floor)
         backlog = state[..., None, -self.n_links :] / reference if self.queues else None
         return demand / reference, backlog
 

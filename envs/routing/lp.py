@@ -1,4 +1,4 @@
-"""The linear programmes: the best routing of one matrix, and the best fixed routing of many."""
+"""The least MLU that the candidate paths allow, as a linear programme solved by HiGHS."""
 
 import hashlib
 from functools import lru_cache
@@ -6,81 +6,174 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import optimize, sparse
 from torch import Tensor
 
 from marl_zoo.envs.routing.network import Array, Network
+from marl_zoo.envs.routing.scenario import Scenario
 from marl_zoo.envs.routing.traffic import Episodes
 
-BLOCK_VARIABLES = 3000
+# A call to the solver costs a millisecond or two, so several matrices share one, up to this size.
+VARIABLES_PER_SOLVE = 2500
+# Up to this many demands, all are variables at once. Beyond it, they enter as they prove useful.
+FEW_DEMANDS = 150
+ENTERING_DEMANDS = 64
+TOLERANCE = 1e-6
 CACHED_SHARES = 100_000_000
 
 
 class Routings(NamedTuple):
-    mlu: Tensor
-    shares: Tensor
+    """Optimal routings of each episode's matrix `before`, then of its T steps' matrices."""
+
+    mlu: Tensor  # [B, T + 1]
+    shares: list[Tensor]  # B of [T + 1, P], on the CPU
 
 
-class Programmes:
-    def __init__(self, network: Network) -> None:
+def minimise(
+    cost: Array, at_most: tuple[Any, Array], equal: tuple[Any, Array], **options: Any
+) -> Any:
+    """Minimise over non-negative variables; each constraint is (matrix, right-hand side)."""
+    result = optimize.linprog(cost, *at_most, *equal, **options)
+    if not result.success:
+        raise RuntimeError(f"HiGHS could not solve a routing programme: {result.message}")
+    return result
+
+
+class Optimiser:
+    """Optimal routings of one network, remembered so that metrics and baselines share them.
+
+    On a large network few demands need to move from the best routing of a typical matrix. Link
+    prices (the dual solution) say which, and prove when the optimum has been reached.
+    """
+
+    def __init__(self, network: Network, typical: Array) -> None:
         self.network = network
-        n_paths = len(network.paths)
-        self.unit = network.capacity.max()
+        self.unit = float(np.median(network.capacity))
         self.usage = sparse.csc_array(
             (self.unit / network.capacity[network.hop_link], (network.hop_link, network.hop_path)),
-            shape=(len(network.capacity), n_paths),
+            shape=(len(network.capacity), len(network.paths)),
         )
-        self.totals = sparse.csc_array(
-            (np.ones(n_paths), (network.path_demand, np.arange(n_paths)))
-        )
-        self.block = sparse.block_array(
-            [[self.usage, -np.ones((len(network.capacity), 1))], [self.totals, None]], format="csc"
-        )
-        self.solved = {}
-        self.blocks = {}
+        """[L, P]: the utilisation of each link when a path carries `unit`."""
+        self.by_demand = np.argsort(network.path_demand, kind="stable")
+        self.starts = np.searchsorted(network.path_demand[self.by_demand], range(len(typical)))
+        self._solved: dict[bytes, tuple[Array, NDArray[np.float32]]] = {}
 
-    def solve(self, matrices):
-        key = hashlib.sha256(matrices.tobytes()).digest()
-        if key not in self.solved:
-            size = max(1, BLOCK_VARIABLES // len(self.network.paths))
-            parts = [
-                self._solve(matrices[i : i + size].astype(float))
-                for i in range(0, len(matrices), size)
-            ]
-            self.solved[key] = tuple(np.concatenate(p).astype(np.float32) for p in zip(*parts))
-        return self.solved[key]
+        self.base = (
+            network.path_works
+            / self.per_demand(np.add, 1.0 * network.path_works)[network.path_demand]
+        )
+        # Even a demand that was never seen gets a sensible route.
+        typical = (typical / typical.mean() + 1e-3)[None]
+        self.base = self._solve_free(typical, np.ones(typical.shape, dtype=bool))[0][0]
 
-    def _solve(self, m):
-        n, net = len(m), self.network
-        L, P = self.usage.shape
-        if n not in self.blocks:
-            self.blocks[n] = sparse.block_diag([self.block] * n, format="csc")
-        scale = np.maximum(m.mean(1, keepdims=True), 1e-30)
-        d = m / scale
-        r = optimize.milp(
-            np.tile(np.r_[np.zeros(P), 1], n),
-            bounds=(0, np.tile(np.r_[np.where(net.path_works, np.inf, 0), np.inf], n)),
-            constraints=(
-                self.blocks[n],
-                np.c_[np.full((n, L), -np.inf), d].ravel(),
-                np.c_[np.zeros((n, L)), d].ravel(),
-            ),
+    def per_demand(self, reduction: np.ufunc, per_path: Array) -> Array:
+        return reduction.reduceat(per_path[..., self.by_demand], self.starts, axis=-1)
+
+    def loads(self, shares: Array, matrices: Array) -> Array:
+        """[M, L]: utilisations, for matrices that are counted in `unit`."""
+        loads: Array = (shares * matrices[:, self.network.path_demand]) @ self.usage.T
+        return loads
+
+    def cheapest(self, path_cost: Array) -> Array:
+        """The cost of each demand's cheapest working path."""
+        return self.per_demand(np.minimum, np.where(self.network.path_works, path_cost, np.inf))
+
+    def solve(self, matrices: NDArray[np.float32]) -> tuple[Array, NDArray[np.float32]]:
+        """The least MLU [M] of each matrix [M, D], and shares [M, P] that achieve it."""
+        rows = matrices.astype(float)
+        key = hashlib.sha256(rows.tobytes()).digest()
+        if key not in self._solved:
+            n_demands, n_paths = rows.shape[1], len(self.base)
+            variables = n_paths * (1 if n_demands <= FEW_DEMANDS else ENTERING_DEMANDS / n_demands)
+            size = max(1, int(VARIABLES_PER_SOLVE / variables))
+            least, shares = np.zeros(len(rows)), np.zeros((len(rows), n_paths), dtype=np.float32)
+            for part in (slice(start, start + size) for start in range(0, len(rows), size)):
+                least[part], shares[part] = self._solve_together(rows[part])
+            if (len(self._solved) + 1) * shares.size > CACHED_SHARES:
+                self._solved.clear()
+            self._solved[key] = least, shares
+        return self._solved[key]
+
+    def _solve_together(self, matrices: Array) -> tuple[Array, Array]:
+        level = matrices.mean(axis=1, keepdims=True)
+        demand = matrices / np.where(level > 0, level, 1)
+        shares = np.tile(self.base, (len(demand), 1))
+        loads = self.loads(shares, demand)
+        mlu = loads.max(axis=1)
+        # The first guess at prices favours the links that the base routing fills most.
+        prices = np.exp(30 * loads / np.where(mlu > 0, mlu, 1)[:, None])
+        prices /= prices.sum(axis=1, keepdims=True)
+        free = np.zeros(demand.shape, dtype=bool)
+        while True:
+            path_cost = prices @ self.usage
+            floor = demand * self.cheapest(path_cost)
+            saving = demand * self.per_demand(np.add, path_cost * self.base) - floor
+            entering = most_promising(saving, free)
+            unproven = (floor.sum(axis=1) < (1 - TOLERANCE) * mlu) & entering.any(axis=1)
+            if not unproven.any():
+                return mlu * level[:, 0] / self.unit, shares
+            free |= entering
+            shares[unproven], prices[unproven] = self._solve_free(demand[unproven], free[unproven])
+            mlu = self.loads(shares, demand).max(axis=1)
+
+    def _solve_free(self, demand: Array, free: NDArray[np.bool_]) -> tuple[Array, Array]:
+        """Shares [M, P] and link prices [M, L], where only the `free` demands leave the base.
+
+        The variables are the flows on their paths, then each matrix's MLU.
+        """
+        count, n_links, path_demand = len(demand), self.usage.shape[0], self.network.path_demand
+        free = free & (demand > 0)
+        matrix, path = np.nonzero(free[:, path_demand] & self.network.path_works)
+        flows, width = np.arange(len(path)), len(path) + count
+        used, rows = self.usage[:, path].tocoo(), np.arange(count * n_links)
+        link_rows = sparse.coo_array(
+            (
+                np.r_[used.data, -np.ones(len(rows))],
+                (
+                    np.r_[matrix[used.col] * n_links + used.row, rows],
+                    np.r_[used.col, len(path) + rows // n_links],
+                ),
+            )
+        )
+        owner = (free.cumsum().reshape(free.shape) - 1)[matrix, path_demand[path]]
+        demand_rows = sparse.coo_array((np.ones(len(path)), (owner, flows)), (free.sum(), width))
+        result = minimise(
+            np.r_[np.zeros(len(path)), np.ones(count)],
+            (link_rows, -self.loads(self.base, demand * ~free).ravel()),
+            (demand_rows, demand[free]),
             options={"presolve": False},
         )
-        x = r.x.reshape(n, -1)
-        return x[:, -1] * scale[:, 0] / self.unit, x[:, :-1] / np.maximum(
-            d[:, net.path_demand], 1e-30
-        )
+        # The floor serves demands so small that the solver's tolerance swallows them.
+        flow = result.x[flows].clip(0) + 1e-30 * self.base[path]
+        shares = np.tile(self.base, (count, 1))
+        shares[matrix, path] = flow / np.bincount(owner, flow)[owner]
+        return shares, -result.ineqlin.marginals.reshape(count, n_links)
+
+
+def most_promising(saving: Array, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The fixed demands [M, D] to free next: those that save most, in growing numbers."""
+    if free.shape[1] <= FEW_DEMANDS:
+        return ~free
+    saving = np.where(free, 0, saving)
+    rank = (-saving).argsort(axis=1, kind="stable").argsort(axis=1)
+    return (rank < ENTERING_DEMANDS + free.sum(axis=1, keepdims=True)) & (saving > 0)
 
 
 @lru_cache(maxsize=2)
-def programmes(network: Network) -> Programmes:
-    return Programmes(network)
+def _optimiser(network: Network, typical: bytes) -> Optimiser:
+    return Optimiser(network, np.frombuffer(typical))
 
 
-def optimal_routings(network: Network, episodes: Episodes) -> Routings:
+def optimiser_for(scenario: Scenario) -> Optimiser:
+    return _optimiser(scenario.network, scenario.typical_matrix.tobytes())
+
+
+def optimal_routings(scenario: Scenario, episodes: Episodes) -> Routings:
+    """Each episode is solved alone, so that ties break the same way at any batch size."""
+    optimiser = optimiser_for(scenario)
     rows = torch.cat([episodes.before[:, None], episodes.demand[:, :-1]], dim=1).cpu().numpy()
-    solved = [programmes(network).solve(matrices) for matrices in rows]
+    least, shares = zip(*map(optimiser.solve, rows), strict=True)
     return Routings(
-        *(torch.from_numpy(np.stack(p)).to(episodes.demand.device) for p in zip(*solved))
+        torch.from_numpy(np.stack(least)).to(episodes.demand), list(map(torch.from_numpy, shares))
     )

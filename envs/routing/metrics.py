@@ -44,7 +44,7 @@ def per_step_metrics(env: "RoutingEnv") -> dict[str, Tensor]:
             }
         )
     scores = {name: torch.stack([step[name] for step in steps], dim=1) for name in steps[0]}
-    least = optimal_routings(network, env.episodes).mlu[:, 1:]
+    least = optimal_routings(env.scenario, env.episodes).mlu[:, 1:]
     # With nothing to route, every routing is optimal.
     scores = {"mlu_ratio": torch.where(least > 0, scores["mlu"] / least, 1.0)} | scores
     return {name: score.masked_fill(~_played(env), torch.nan) for name, score in scores.items()}

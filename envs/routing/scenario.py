@@ -16,7 +16,7 @@ from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.routing.config import Control, RoutingConfig
 from marl_zoo.envs.routing.features import LogScale
 from marl_zoo.envs.routing.flows import Flows
-from marl_zoo.envs.routing.network import Network
+from marl_zoo.envs.routing.network import Array, Network
 from marl_zoo.envs.routing.paths import Route, all_paths, as_graph, find_links, shortest_paths
 from marl_zoo.envs.routing.topology import PRESETS, Pair, Preset, Topology, pair_order
 from marl_zoo.envs.routing.traffic import (
@@ -39,6 +39,7 @@ SCALING_SAMPLES = 2048
 class Scenario:
     network: Network
     traffic: Traffic
+    typical_matrix: Array
     demand_scale: LogScale
     utilisation_scale: LogScale
     horizon: int
@@ -75,6 +76,7 @@ def build_scenario(config: RoutingConfig, split: Split, device: torch.device) ->
     return Scenario(
         network=_network(topology, demands, k_paths, control, failed),
         traffic=traffic,
+        typical_matrix=samples.double().mean(0).numpy(),
         demand_scale=LogScale(samples).to(device),
         utilisation_scale=LogScale(equal).to(device),
         horizon=horizon,

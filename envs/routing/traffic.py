@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from marl_zoo.envs.randomness import LOW_32, stream_id, uniform
 
 SPREAD = 0.45
 CORRELATION = 0.95
-GENERATED_SAMPLES = 2048
+GENERATED_SAMPLES = 1024
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.15
 
@@ -28,7 +28,7 @@ class Episodes(NamedTuple):
 
 
 class Traffic(ABC):
-    n_known: ClassVar[int]
+    n_known = 1
     recorded_episodes: int | None = None
 
     @abstractmethod
@@ -37,7 +37,7 @@ class Traffic(ABC):
 
     @abstractmethod
     def training_matrices(self) -> Tensor:
-        """[M, D] on the CPU: what a baseline that plays this split may be fitted on."""
+        """[M, D] on the CPU: what a baseline may be fitted on."""
 
 
 def stationary_samples(median: Tensor) -> Tensor:
@@ -50,8 +50,6 @@ def stationary_samples(median: Tensor) -> Tensor:
 
 class GeneratedTraffic(Traffic):
     """Each demand is its median times exp(0.45 z), with z a stationary AR(1) series."""
-
-    n_known = 1
 
     def __init__(self, median: Tensor, horizon: int, device: torch.device) -> None:
         self.horizon = horizon
@@ -102,8 +100,6 @@ class RecordedTraffic(Traffic):
     Training episodes start anywhere. The other splits are cut into consecutive episodes.
     """
 
-    n_known = 2
-
     def __init__(
         self,
         training: Recording,
@@ -115,14 +111,11 @@ class RecordedTraffic(Traffic):
         device: torch.device,
     ) -> None:
         splits = training.split_rows(hold_out_test=test is None)
-        self._fitted = training.matrices[
-            : splits["validation" if split == "test" else "train"].stop
-        ]
+        self._training = training.matrices[: splits["train"].stop]
         recording, rows = training, splits[split]
         if split == "test" and test is not None:
             recording, rows = test, range(len(test.matrices))
         self.times = recording.times[rows.start : rows.stop] if recording.times else None
-        self.first_row = rows.start
         self.n_rows = len(rows)
         self.horizon = horizon
         if split != "train":
@@ -131,9 +124,12 @@ class RecordedTraffic(Traffic):
         # The mean training matrix stands in for whatever came before a file's first row.
         missing = training.scaling_rows().mean(0).expand(max(0, history - rows.start), -1)
         table = torch.cat([missing, recording.matrices[max(0, rows.start - history) : rows.stop]])
-        # Row r of these is what is known before the split's row r.
-        self.latest = table[history - 1 :].to(device)
-        self.average = table.unfold(0, history, 1).mean(-1).to(device)
+        windows = [table[history - 1 :]]
+        if history > 1:
+            windows.append(table.unfold(0, history, 1).mean(-1))
+        self.n_known = len(windows)
+        self.known = torch.stack(windows, dim=1).to(device)
+        """[rows + 1, K, D]: entry r is what is known before this split's row r."""
         self.steps = torch.arange(horizon + 1, device=device)
 
     def start(self, key: Tensor) -> Tensor:
@@ -148,11 +144,11 @@ class RecordedTraffic(Traffic):
         start = self.start(key)
         rows = (start.unsqueeze(-1) + self.steps).clamp_max(self.n_rows)
         return Episodes(
-            before=self.latest[start],
-            demand=self.latest[(rows + 1).clamp_max(self.n_rows)],
-            known=torch.stack([self.latest[rows], self.average[rows]], dim=2),
+            before=self.known[start, 0],
+            demand=self.known[(rows + 1).clamp_max(self.n_rows), 0],
+            known=self.known[rows],
             length=(self.n_rows - start).clamp_max(self.horizon),
         )
 
     def training_matrices(self) -> Tensor:
-        return self._fitted
+        return self._training
