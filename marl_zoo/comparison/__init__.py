@@ -1,0 +1,1 @@
+"""Agents against baselines, over environments and seeds: the jobs, their statistics, a report."""
