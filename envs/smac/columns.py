@@ -118,6 +118,7 @@ class Arrays(NamedTuple):
     unmasked: Any  # [1]: whether orders that the mask forbids are carried out
     units: Any  # [B, U, UNIT_COLUMNS]
     neighbours: Any  # [B, U, U] scratch: a count, then that many units
+    touching: Any  # [B, U] scratch
     shaped_reward: Any  # [B, N]
     won: Any  # [B]
     # The fields of every KernelEnv.
@@ -139,6 +140,7 @@ class Field(NamedTuple):
 
     units: Any
     neighbours: Any
+    touching: Any
     stats: Any
     pairs: Any
     cells: Any

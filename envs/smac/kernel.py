@@ -170,6 +170,7 @@ def field_of(battle: int, arrays: Arrays) -> Field:
     return Field(
         arrays.units[battle],
         arrays.neighbours[battle],
+        arrays.touching[battle],
         arrays.stats,
         arrays.pairs,
         arrays.cells,

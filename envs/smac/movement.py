@@ -11,8 +11,6 @@ LOOPS_PER_LISTING = 4
 WALL_CLEARANCE = 0.3125
 SIDE_MEMORY = 8  # loops for which a unit keeps to the side that it chose
 MAX_TURNS = 4
-SIDESTEP = 1.0
-PUSH = 0.5
 
 
 @inlined
@@ -60,49 +58,58 @@ def stands_firm(field: Field, i: int, j: int) -> Any:
 
 
 @inlined
-def jostle(field: Field, i: int, step_x: float, step_y: float) -> tuple[float, float, bool]:
-    """A planned move with the pushes of overlapping bodies added, and whether a firm body is close."""
-    unit = field.units[i]
-    push_x = push_y = 0.0
-    hemmed_in = False
+def list_touching(field: Field, i: int) -> int:
+    """Note the living neighbours that the next move could touch, and count them."""
+    units, count = field.units, 0
+    x, y, move = units[i, c.X], units[i, c.Y], LOOPS_PER_PLAN * field.stats[i, c.SPEED]
     for slot in range(1, field.neighbours[i, 0] + 1):
         j = field.neighbours[i, slot]
-        dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
-        squared, contact = dx * dx + dy * dy, field.pairs[i, j, c.CONTACT]
-        within_stride = contact + LOOPS_PER_PLAN * field.stats[i, c.SPEED]
-        hemmed_in |= (squared < within_stride * within_stride) & stands_firm(field, i, j)
-        if squared < contact * contact * 0.999 and field.units[j, c.HEALTH] > 0:
-            if squared == 0:
-                dx, squared = 1e-3, 1e-6
-            push = PUSH * (contact / math.sqrt(squared) - 1)
-            ahead = dx * step_x + dy * step_y > 0
-            if ahead or step_x == step_y == 0:
-                push_x -= push * dx
-                push_y -= push * dy
-            if ahead:
-                # Sidestep too, or two friends who meet head on would never pass.
-                push *= SIDESTEP if dx * step_y - dy * step_x > 0 else -SIDESTEP
-                push_x -= push * dy
-                push_y += push * dx
-    return step_x + push_x, step_y + push_y, hemmed_in
+        dx, dy, limit = units[j, c.X] - x, units[j, c.Y] - y, field.pairs[i, j, c.CONTACT] + move
+        field.touching[count] = j
+        count += int((dx * dx + dy * dy < limit * limit) & (units[j, c.HEALTH] > 0))
+    return count
 
 
 @inlined
-def skirt(field: Field, i: int, step_x: float, step_y: float, now: int) -> tuple[float, float]:
+def jostle(
+    field: Field, i: int, touching: int, step_x: float, step_y: float
+) -> tuple[float, float]:
+    """A move with the pushes of overlapping bodies added. Nobody is pushed from behind."""
+    unit = field.units[i]
+    push_x = push_y = 0.0
+    for slot in range(touching):
+        j = field.touching[slot]
+        dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
+        squared, contact = dx * dx + dy * dy, field.pairs[i, j, c.CONTACT]
+        if squared == 0:  # two units on one spot must part in some direction
+            dx, squared = 1e-3, 1e-6
+        ahead, idle = dx * step_x + dy * step_y > 0, (step_x == 0) & (step_y == 0)
+        if (squared < contact * contact * 0.999) & (ahead | idle):
+            push = 0.5 * (contact / math.sqrt(squared) - 1)
+            # A walker also steps aside, so that it can overtake.
+            aside = ahead * (push if dx * step_y - dy * step_x > 0 else -push)
+            push_x -= push * dx + aside * dy
+            push_y -= push * dy - aside * dx
+    return step_x + push_x, step_y + push_y
+
+
+@inlined
+def skirt(
+    field: Field, i: int, touching: int, step_x: float, step_y: float, now: int
+) -> tuple[float, float]:
     """Turn a move along the tangents of firm bodies, always to one side, until it clears all."""
     unit = field.units[i]
     giving_way = False  # to a friend coming the other way, and then it shoves nobody
     for _ in range(MAX_TURNS):
         turned = False
-        for slot in range(1, field.neighbours[i, 0] + 1):
-            j = field.neighbours[i, slot]
+        for slot in range(touching):
+            j = field.touching[slot]
             dx, dy = field.units[j, c.X] - unit[c.X], field.units[j, c.Y] - unit[c.Y]
             after_x, after_y, contact = dx - step_x, dy - step_y, field.pairs[i, j, c.CONTACT]
             if (
                 (after_x * after_x + after_y * after_y < contact * contact * 0.999)
                 & (dx * step_x + dy * step_y > 1e-9)
                 & (giving_way | stands_firm(field, i, j))
-                & (field.units[j, c.HEALTH] > 0)
                 & (unit[c.TARGET] != j)
             ):
                 if now - unit[c.BLOCKED_AT] > SIDE_MEMORY:
@@ -152,13 +159,14 @@ def plan_stride(field: Field, i: int, dx: float, dy: float, now: int) -> None:
         scale = min(1.0, LOOPS_PER_PLAN * pace / math.sqrt(squared))
         unit[c.FACING_X], unit[c.FACING_Y] = dx, dy
     unit[c.PACE] = pace
-    step_x, step_y, hemmed_in = jostle(field, i, dx * scale, dy * scale)
-    squared, longest = step_x * step_x + step_y * step_y, LOOPS_PER_PLAN * stats[c.SPEED]
-    if squared > longest * longest * 1.000001:  # being pushed is no way to go faster
-        scale = longest / math.sqrt(squared)
-        step_x, step_y = step_x * scale, step_y * scale
-    if hemmed_in:
-        step_x, step_y = skirt(field, i, step_x, step_y, now)
+    step_x, step_y, touching = dx * scale, dy * scale, list_touching(field, i)
+    if touching > 0:
+        step_x, step_y = jostle(field, i, touching, step_x, step_y)
+        squared, longest = step_x * step_x + step_y * step_y, LOOPS_PER_PLAN * stats[c.SPEED]
+        if squared > longest * longest * 1.000001:  # being pushed is no way to go faster
+            scale = longest / math.sqrt(squared)
+            step_x, step_y = step_x * scale, step_y * scale
+        step_x, step_y = skirt(field, i, touching, step_x, step_y, now)
     unit[c.STRIDE_X], unit[c.STRIDE_Y] = step_x / LOOPS_PER_PLAN, step_y / LOOPS_PER_PLAN
 
 

@@ -76,6 +76,7 @@ class BattleSimulator(KernelEnv):
             unmasked=self.table([False], torch.bool),
             units=self.zeros(count, c.UNIT_COLUMNS, dtype=torch.float64),
             neighbours=self.zeros(count, count, dtype=torch.uint8),
+            touching=self.zeros(count, dtype=torch.uint8),
             shaped_reward=self.zeros(agents),
             won=self.zeros(dtype=torch.bool),
         )
@@ -115,5 +116,5 @@ class BattleSimulator(KernelEnv):
         return draw_battle(self.soldiers, units, cells, int(live.steps[index]))
 
     def _saved_tensors(self) -> dict[str, Tensor]:
-        unsaved = self._constants | {"neighbours"}
+        unsaved = self._constants | {"neighbours", "touching"}
         return {k: tensor for k, tensor in super()._saved_tensors().items() if k not in unsaved}
