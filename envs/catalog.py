@@ -76,6 +76,11 @@ def is_external(env: EnvSource) -> bool:
 
 def find_env(env: EnvSource) -> tuple[str, EnvEntry]:
     """An environment's name and entry. For an external one, this imports the user's code."""
+    if not isinstance(env, str) and not callable(env):
+        raise UserError(
+            f"Expected an environment's name or a function that makes one, not a "
+            f"{type(env).__name__}. Several copies are needed: pass `lambda: YourEnv()`."
+        )
     if isinstance(env, str) and not is_external(env):
         return env, ENVS[env]
     from marl_zoo.envs.external.factories import external_entry
