@@ -9,7 +9,7 @@ tuned:
     aimed_actions: true
     skip_dead_agents: true
     optimizer: adam
-    learning_rate: 1e-3
+    lr: 1e-3
     td_lambda: 0.6
     batch_size: 16
     buffer_episodes: 2_000

@@ -65,11 +65,10 @@ class _OneDnnLinear(torch.autograd.Function):
         inputs, weight = ctx.saved_tensors
         for_inputs, for_weight, for_bias = ctx.needs_input_grad
         gradient = gradient.contiguous()
-        rows = gradient.flatten(0, -2)
         return (
             product(gradient, weight.T) if for_inputs else None,
-            weight_gradient(rows, inputs.flatten(0, -2)) if for_weight else None,
-            rows.sum(0) if for_bias else None,
+            weight_gradient(gradient, inputs) if for_weight else None,
+            gradient.sum(0) if for_bias else None,
         )
 
 
@@ -77,8 +76,10 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """`torch.nn.functional.linear`, by the faster library."""
     if inputs.dim() < 2 or not _suits_onednn(inputs, weight):
         return nn.functional.linear(inputs, weight, bias)
-    result: Tensor = _OneDnnLinear.apply(inputs.contiguous(), weight.contiguous(), bias)
-    return result
+    rows: Tensor = _OneDnnLinear.apply(
+        inputs.contiguous().flatten(0, -2), weight.contiguous(), bias
+    )
+    return rows if inputs.dim() == 2 else rows.unflatten(0, inputs.shape[:-1])
 
 
 class Linear(nn.Linear):

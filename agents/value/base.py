@@ -9,7 +9,12 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.algorithm import Algorithm, Metrics
 from marl_zoo.agents.networks.normaliser import RunningNormaliser
-from marl_zoo.agents.networks.optimizers import clip_gradients, make_optimizer, set_learning_rate
+from marl_zoo.agents.networks.optimizers import (
+    clip_gradients,
+    decayed,
+    make_optimizer,
+    set_learning_rate,
+)
 from marl_zoo.agents.networks.products import keep_freed_memory
 from marl_zoo.agents.networks.targets import soft_update, target_copy
 from marl_zoo.agents.replay import Decision
@@ -47,7 +52,7 @@ class ValueAlgorithm(Algorithm):
         self._followed = [each for part in followed.values() for each in part.parameters()]
         self._trained = [each for each in self.parameters() if each.requires_grad]
         self.optimizers["all"] = make_optimizer(
-            self._trained, config.learning_rate, name=config.optimizer, eps=config.optimizer_eps
+            self._trained, config.lr, name=config.optimizer, eps=config.optimizer_eps
         )
         self.epsilon = config.epsilon_start
 
@@ -66,8 +71,8 @@ class ValueAlgorithm(Algorithm):
         config = self.config
         annealed = min(steps / config.epsilon_steps, 1)
         self.epsilon = config.epsilon_start + annealed * (config.epsilon_end - config.epsilon_start)
-        share = 1 + progress * (config.final_learning_rate_share - 1)
-        set_learning_rate(self.optimizers["all"], config.learning_rate * share)
+        if config.lr_decay:
+            set_learning_rate(self.optimizers["all"], decayed(config.lr, progress))
 
     def policy_replaced(self) -> None:
         soft_update(self.targets.parameters(), self._followed, tau=1)

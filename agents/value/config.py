@@ -41,9 +41,9 @@ class ValueConfig(AgentConfig):
     td_lambda: float = Field(default=0.0, ge=0, le=1)
 
     optimizer: OptimizerName = "rmsprop"
-    learning_rate: PositiveFloat = 5e-4
-    final_learning_rate_share: float = Field(default=1.0, ge=0, le=1)
-    """The learning rate falls linearly to this share of itself over the run."""
+    lr: PositiveFloat = 5e-4
+    lr_decay: bool = False
+    """Lower the learning rate linearly, to a twentieth at the end of the run."""
     optimizer_eps: PositiveFloat = 1e-5
     max_grad_norm: PositiveFloat = 10.0
 

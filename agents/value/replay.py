@@ -31,7 +31,7 @@ class EpisodeReplay(Replay):
         self.episodes = torch.zeros(self.places + 1, 3, dtype=torch.long, device=device)
         self.finished = torch.zeros((), dtype=torch.long, device=device)
         self.tables |= {"episodes": self.episodes, "finished": self.finished}
-        self.counters |= {"learning": 0, "intervals": 0}
+        self.counters["intervals"] = 0
 
     def episodes_ended(self, ended: Tensor) -> None:
         if ended.is_cpu and not ended.any():
@@ -43,14 +43,16 @@ class EpisodeReplay(Replay):
         self.finished += rank[-1]
 
     def due(self, generator: torch.Generator) -> Iterator[EpisodeBatch]:
-        # Reading `finished` waits for a GPU; counting in steps does so only until learning starts.
         config, counters = self.config, self.counters
-        elapsed = counters["steps"] if config.update_unit == "steps" else int(self.finished)
+        if config.update_unit == "episodes":
+            elapsed, enough = int(self.finished), config.batch_size
+        else:
+            # After this many steps a batch of episodes has surely ended, without asking a GPU.
+            rounds = -(-config.batch_size // self.num_envs)
+            elapsed, enough = counters["steps"], rounds * self.spec.horizon * self.num_envs
         intervals = int(elapsed / config.update_interval)
         count, counters["intervals"] = intervals - counters["intervals"], intervals
-        if not counters["learning"]:
-            counters["learning"] = int(self.finished >= config.batch_size)
-        for _ in range(count * counters["learning"]):
+        for _ in range(count if elapsed >= enough else 0):
             yield self.sample(generator)
 
     def sample(self, generator: torch.Generator) -> EpisodeBatch:

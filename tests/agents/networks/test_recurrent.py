@@ -1,0 +1,53 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_sequence
+
+from marl_zoo.agents.networks.products import Linear
+from marl_zoo.agents.networks.recurrent import Gru
+
+
+def assert_same_with_gradients(found, expected, leaves):
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=2e-5)
+    direction = torch.randn_like(expected)
+    pairs = (torch.autograd.grad(each, leaves, direction) for each in (found, expected))
+    for ours, theirs in zip(*pairs, strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=2e-5 * float(theirs.abs().max()))
+
+
+@pytest.mark.parametrize(
+    ("size", "lengths", "spread", "padding"),
+    [
+        (5, [1], 1, 0),
+        (17, [9, 9, 4, 1, 1], 1, 3),
+        (64, [6] * 4, 30, 0),  # saturates the gates
+        (64, [1 + i % 7 for i in range(400)], 1, 11),  # large enough for oneDNN
+    ],
+)
+def test_the_unroll_equals_torchs_gru(size, lengths, spread, padding):
+    torch.manual_seed(0)
+    gru = Gru(24, size)
+    packed = pack_sequence([spread * torch.randn(n, 24) for n in lengths], enforce_sorted=False)
+    inputs = packed.data.requires_grad_()
+    states = gru.unroll(torch.cat([inputs, torch.randn(padding, 24)]), packed.batch_sizes.tolist())
+    expected = nn.functional.pad(gru(packed)[0].data, (0, 0, 0, padding))
+    assert_same_with_gradients(states, expected, [inputs, *gru.parameters()])
+
+
+def test_steps_equal_the_unroll():
+    torch.manual_seed(0)
+    gru, inputs, state = Gru(3, 8), torch.randn(5, 2, 3), torch.zeros(2, 8)
+    for step in inputs:
+        state = gru.step(step, state)
+    torch.testing.assert_close(gru.unroll(inputs.flatten(0, 1), [2] * 5)[-2:], state)
+
+
+@pytest.mark.parametrize("rows", [(), (3,), (2000,), (50, 40)])
+@pytest.mark.parametrize(("inputs", "outputs", "bias"), [(150, 64, True), (33, 192, False)])
+def test_linear_equals_torchs(rows, inputs, outputs, bias):
+    torch.manual_seed(0)
+    layer = Linear(inputs, outputs, bias=bias)
+    wide = torch.randn(*rows, inputs + 2, requires_grad=True)
+    expected = nn.functional.linear(wide[..., 2:], layer.weight, layer.bias)
+    found = layer(wide[..., 2:]).mul_(1)
+    assert_same_with_gradients(found, expected, [wide, *layer.parameters()])
