@@ -117,6 +117,7 @@ class RoutingEnv(BatchedEnv):
         return self._observe(self._zero, self._zero)
 
     def step(self, action: Tensor) -> TimeStep:
+        self.spec.check_action(action, self.num_envs)
         action = action.detach()
         running = (self.steps < self.episodes.length).view(-1, 1, 1)
         self.last_action = torch.where(running, action, self.last_action)
@@ -174,10 +175,13 @@ class RoutingEnv(BatchedEnv):
         return metrics.splits_table(self)
 
     def render(self, index: int = 0) -> Frame:
-        from marl_zoo.envs.routing.drawing import draw_network
+        from marl_zoo.envs.routing.drawing import picture_of
 
         caption = f"step {int(self.steps[index])} of {int(self.episodes.length[index])}"
-        return draw_network(self.network, self.utilisation[index].cpu().numpy(), caption)
+        # Colours span twice the typical MLU, so that a lightly loaded backbone shows its hot spots.
+        typical = self.flows.per_path(self.backlog.new_tensor(self.scenario.typical_matrix))
+        picture = picture_of(self.network, 2 * float(self.action_features.reference_mlu(typical)))
+        return picture.draw(self.utilisation[index].cpu().numpy(), caption)
 
     def _saved_tensors(self) -> dict[str, Tensor]:
         names = ("steps", "utilisation", "backlog", "last_action", "shares")

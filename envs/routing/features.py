@@ -1,7 +1,6 @@
 """What learners are shown, in terms that do not depend on units or on the level of load."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from marl_zoo.envs.action_features import ActionFeatures

@@ -28,7 +28,7 @@ from marl_zoo.envs.routing.traffic import (
 )
 
 if TYPE_CHECKING:
-    from marl_zoo.envs.routing.files.traffic import TrafficTable
+    from marl_zoo.envs.routing.files.matrices import TrafficTable
 
 MIN_ROWS = 3
 GRAVITY_MLU = 0.8
