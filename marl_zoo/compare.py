@@ -66,11 +66,7 @@ def compare(arguments: Namespace) -> int:
         arguments.checkpoint_seconds,
     )
     plan = read_plan(arguments)
-    try:
-        outcome = run_comparison(plan, setup, jobs=arguments.jobs, ray_address=arguments.ray)
-    except KeyboardInterrupt:
-        print("Stopped. Run the same command again to continue.", file=sys.stderr)
-        raise
+    outcome = run_comparison(plan, setup, jobs=arguments.jobs, ray_address=arguments.ray)
     return show(outcome, arguments.out)
 
 

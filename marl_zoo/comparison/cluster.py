@@ -15,9 +15,10 @@ from typing import Any
 
 import ray
 
+from marl_zoo.comparison.board import Board, Failure
 from marl_zoo.comparison.jobs import Job
 from marl_zoo.comparison.remote import Checkpointed, Ended, File, RemoteJob, files_in
-from marl_zoo.comparison.work import Failure, Observer, Setup
+from marl_zoo.comparison.work import Setup
 from marl_zoo.envs.errors import UserError
 from marl_zoo.interrupts import deferred_interrupts
 from marl_zoo.run_folder import RunFolder
@@ -55,27 +56,27 @@ class Cluster:
     def _remote_names(self, sources: Sequence[str]) -> tuple[str, ...]:
         return tuple(self.renamed.get(source, source) for source in sources)
 
-    def run(self, jobs: Sequence[Job], observer: Observer) -> None:
+    def run(self, jobs: Sequence[Job], board: Board[Job]) -> None:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         try:
             ray.init(self.address, logging_level=logging.ERROR, include_dashboard=False)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"Cannot join the Ray cluster at {self.address}: {error}") from None
         try:
-            self._supervise(jobs, observer)
+            self._supervise(jobs, board)
         finally:
             closing = [actor.close.remote() for actor in self.actors.values()]
             ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)
             ray.shutdown()
 
-    def _supervise(self, jobs: Sequence[Job], observer: Observer) -> None:
+    def _supervise(self, jobs: Sequence[Job], board: Board[Job]) -> None:
         has_gpus = bool(ray.cluster_resources().get("GPU"))  # type: ignore[no-untyped-call]
         gpus = int(has_gpus if self.setup.device == "auto" else self.setup.device != "cpu")
         if gpus and not has_gpus:
-            observer.say("The cluster has no GPU. Waiting for one to join.")
+            board.say("The cluster has no GPU. Waiting for one to join.")
         actor_class = ray.remote(num_cpus=1, num_gpus=gpus)(RemoteJob)
         setup = replace(self.setup, device="cuda" if gpus else "cpu")
-        talks = [(job, self._see_through(job, setup, actor_class, observer)) for job in jobs]
+        talks = [(job, self._see_through(job, setup, actor_class, board)) for job in jobs]
         calls = {next(talk): (job, talk) for job, talk in talks}
         with deferred_interrupts() as interrupts:
             while calls and not interrupts:
@@ -89,10 +90,10 @@ class Cluster:
                         else:
                             calls[talk.send(answer)] = job, talk
                     except StopIteration as end:
-                        observer.ended(job, end.value)
+                        board.ended(job, end.value)
 
     def _see_through(
-        self, job: Job, setup: Setup, actor_class: Any, observer: Observer
+        self, job: Job, setup: Setup, actor_class: Any, board: Board[Job]
     ) -> Conversation:
         losses, saved = 0, -1
         while True:
@@ -110,7 +111,7 @@ class Cluster:
                         self._mirror(job, message)
                     elif isinstance(message, Checkpointed):
                         losses, saved = 0, message.steps
-                        observer.advanced(job, saved)
+                        board.advanced(job, saved)
                 yield actor.close.remote()
                 return message.failure
             except UserError as error:
@@ -119,7 +120,7 @@ class Cluster:
                 if (losses := losses + 1) == ATTEMPTS:
                     return Failure(f"It lost {ATTEMPTS} workers in a row.", str(error))
                 start = f" from step {saved:,}" if saved >= 0 else ""
-                observer.say(f"Lost the worker of {job}. Trying again{start}.")
+                board.say(f"Lost the worker of {job}. Trying again{start}.")
             finally:
                 # On an interrupt, this runs only after `run` has closed the actors and left Ray.
                 if ray.is_initialized():

@@ -1,4 +1,4 @@
-"""The figures of a report, sized for one column of a paper."""
+"""The figures of a report, sized for the text width of a paper."""
 
 from collections.abc import Iterable, Sequence
 from itertools import cycle
@@ -20,6 +20,7 @@ MARKERS = "osD^vPX"
 DASHES = ((5, 2), (1, 1.5), (6, 1.5, 1.5, 1.5), (2.5, 2.5), (9, 2), (4, 1, 1, 1, 1, 1))
 GREYS = ("0.1", "0.35", "0.5", "0.25")
 LABEL_WIDTH = 34
+LEGEND_WIDTH = 20
 
 
 class Look(NamedTuple):
@@ -59,20 +60,20 @@ def learning_curves(task: Task, looks: Looks, against: str) -> Figure:
             style: dict[str, Any] = {"color": colour, "marker": marker, "markersize": 3}
             lines += axes.plot(x / per_unit, median, markevery=-(-len(x) // 10), **style)
             axes.fill_between(x / per_unit, low, high, color=colour, alpha=0.2, linewidth=0)
-        labels.append(fill(label, LABEL_WIDTH))
+        labels.append(fill(label, LEGEND_WIDTH))
     axes.set_xlim(left=0)
     axes.set_xlabel(f"wall time ({unit})" if unit else "environment steps")
     if not unit:
         axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    axes.locator_params("x", nbins=6)
     axes.set_ylabel(f"{task.metric_name} (validation)")
     if task.metric == "win_rate":
         axes.set_ylim(-0.03, 1.03)
     axes.grid()
-    axes.set_title(fill(task.label, 60))
-    widest = max(len(line) for label in labels for line in label.split("\n"))
-    columns = min(len(labels), 4, max(1, 84 // (widest + 8)))
-    figure.set_size_inches(WIDTH, 3.1 + 0.18 * -(-len(labels) // columns))
-    figure.legend(lines, labels, loc="outside upper center", ncols=columns)
+    axes.set_title(fill(task.label, 45))
+    height = 0.9 + sum(0.19 + 0.13 * label.count("\n") for label in labels)
+    figure.set_size_inches(WIDTH, max(3.0, height))
+    axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0.2)
     seeds = _seeds(task.learned)
     add_footnote(figure, f"Median and 25–75% band of {seeds}; {task.direction}.", *notes([task]))
     return figure
@@ -110,7 +111,7 @@ def final_scores(task: Task, looks: Looks) -> Figure:
             offsets = np.linspace(-0.16, 0.16, len(entry.scores) + 2)[1:-1]
             axes.scatter(entry.scores, row + offsets, s=7, color="black", linewidths=0, zorder=4)
     axes.set_xlabel(f"{task.metric_name} on test episodes ({task.direction})")
-    axes.set_title(fill(task.label, 50))
+    axes.set_title(fill(task.label, 40))
     key = "Line: interquartile mean. Bar: its 95% interval. Dots: seeds."
     scarce = any(entry.too_few_seeds for entry in entries)
     add_footnote(figure, *[key] * bool(task.learned), *[TOO_FEW_NOTE] * scarce, *notes([task]))
@@ -134,7 +135,7 @@ def improvement(tasks: Sequence[Task], looks: Looks) -> Figure | None:
     )
     axes.axvline(0.5, color="0.3", linewidth=0.8, dashes=(4, 2), zorder=1.5)
     axes.set(xlim=(-0.02, 1.02), xlabel="probability that the first scores better")
-    axes.set_title(fill(tasks[0].label, 50) if len(tasks) == 1 else "Mean over environments")
+    axes.set_title(fill(tasks[0].label, 40) if len(tasks) == 1 else "Mean over environments")
     scarce = any(pair.chance.interval is None for pair in pairs)
     add_footnote(
         figure, "Line: estimate. Bar: 95% interval.", *[TOO_FEW_NOTE] * scarce, *notes(tasks)

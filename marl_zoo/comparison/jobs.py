@@ -26,6 +26,7 @@ from marl_zoo.loading import load, pretrained_file
 from marl_zoo.policy_file import blank_policy, check_spaces
 from marl_zoo.run_config import RunConfig, as_data
 from marl_zoo.run_folder import RunFolder
+from marl_zoo.storage import write_atomically
 
 
 class MismatchError(UserError):
@@ -77,14 +78,14 @@ class Job:
 
 
 class Planner:
-    """Checks everything that can be checked without training, and writes nothing."""
+    """Checks everything that can be checked without training."""
 
     def __init__(self, plan: Plan, plugins: Sequence[str] = ()) -> None:
         self.plan = plan
         self.plugins = plugins
         self.jobs: list[Job] = []
         self.left_out: list[str] = []
-        self.input_files: dict[str, bytes] = {}
+        self._input_files: dict[str, bytes] = {}
         """Read once, so that editing a file cannot change a comparison that is under way."""
         self._copies: dict[Path, str] = {}
         self._specs: dict[str, EnvSpec] = {}
@@ -100,6 +101,10 @@ class Planner:
         for name in reasons:
             if name not in busy:
                 raise UserError(reasons[name])
+
+    def copy_inputs(self, root: Path) -> None:
+        for name, content in self._input_files.items():
+            write_atomically(root / name, content)
 
     def _jobs_for(self, agent: AgentChoice, env: EnvChoice) -> list[Job]:
         if agent.agent not in {*AGENTS, *ALIASES, *BASELINES}:
@@ -240,7 +245,7 @@ class Planner:
             files = read_input(path)
             name = path.resolve().name if path.is_dir() else path.name
             copy = self._copies[path] = f"inputs/{content_digest(files)}/{name}"
-            self.input_files |= {Path(copy, part).as_posix(): files[part] for part in files}
+            self._input_files |= {Path(copy, part).as_posix(): files[part] for part in files}
         return self._copies[path]
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -15,19 +15,19 @@ from typing import Any, NamedTuple
 import torch
 
 from marl_zoo.callbacks import Callback
-from marl_zoo.comparison.jobs import Job
-from marl_zoo.comparison.work import Failure, Observer, Setup, attempt
+from marl_zoo.comparison.board import Board, Failure, T, attempt
+from marl_zoo.comparison.work import Setup
 from marl_zoo.envs.devices import choose_device
 from marl_zoo.interrupts import deferred_interrupts
 from marl_zoo.run_folder import Row
 from marl_zoo.trainer import Trainer
 
 POLL_SECONDS = 0.2
-PRELOADED = [__name__, "matplotlib.figure", "numba"]
+PRELOADED = [__name__, "matplotlib.figure", "numba", "scipy.special"]
 
 
 class Running(NamedTuple):
-    job: Job
+    job: Any
     process: BaseProcess
     device: str
 
@@ -43,11 +43,15 @@ def slots(device: str, count: int | None) -> list[str]:
 
 
 def run_locally(
-    jobs: Sequence[Job], setup: Setup, observer: Observer, devices: Sequence[str]
+    work: Callable[[T, Setup, Sequence[Callback]], None],
+    jobs: Sequence[T],
+    setup: Setup,
+    board: Board[T],
+    at_once: int | None,
 ) -> None:
-    """On Ctrl-C or SIGTERM, every run saves a checkpoint before this raises."""
+    """Call `work` on each job. On Ctrl-C or SIGTERM, runs save a checkpoint before this raises."""
     context = _process_context()
-    waiting, free = deque(jobs), list(devices)
+    waiting, free = deque(jobs), slots(setup.device, at_once)
     running: dict[Any, Running] = {}
     try:
         with deferred_interrupts() as interrupts:
@@ -55,7 +59,7 @@ def run_locally(
                 while waiting and free and not interrupts:
                     job, device = waiting.popleft(), free.pop()
                     receiver, sender = context.Pipe(duplex=False)
-                    arguments = (job, replace(setup, device=device), sender)
+                    arguments = (work, job, replace(setup, device=device), sender)
                     process = context.Process(target=_work, args=arguments)
                     process.start()
                     sender.close()
@@ -64,7 +68,7 @@ def run_locally(
                     for each in running.values():
                         each.process.terminate()
                 for receiver in wait(running, POLL_SECONDS):
-                    if _hear(receiver, running[receiver], observer, interrupts):
+                    if _hear(receiver, running[receiver], board, interrupts):
                         free.append(running.pop(receiver).device)
     finally:
         for each in running.values():
@@ -83,7 +87,7 @@ def _process_context() -> Any:
     return context
 
 
-def _hear(receiver: Any, running: Running, observer: Observer, interrupts: list[int]) -> bool:
+def _hear(receiver: Any, running: Running, board: Board[Any], interrupts: list[int]) -> bool:
     """Pass on one message from a job's process; true if that was its last."""
     job, process, _ = running
     try:
@@ -94,13 +98,13 @@ def _hear(receiver: Any, running: Running, observer: Observer, interrupts: list[
             code = process.exitcode or 0
             how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
             hint = ". Was memory short? Try fewer --jobs" if code == -9 else ""
-            observer.ended(job, Failure(f"Its process {how}{hint}."))
+            board.ended(job, Failure(f"Its process {how}{hint}."))
     else:
         if isinstance(message, int):
-            observer.advanced(job, message)
+            board.advanced(job, message)
             return False
         process.join()
-        observer.ended(job, message)
+        board.ended(job, message)
     receiver.close()
     return True
 
@@ -114,10 +118,10 @@ class _Progress(Callback):
             self.sender.send(trainer.learner.steps)
 
 
-def _work(job: Job, setup: Setup, sender: Connection) -> None:
+def _work(work: Callable[..., None], job: Any, setup: Setup, sender: Connection) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):
-        sender.send(attempt(job, setup, [_Progress(sender)]))
+        sender.send(attempt(lambda: work(job, setup, [_Progress(sender)])))
 
 
 def _stop_with_parent() -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marl_zoo.callbacks import Callback
+from marl_zoo.comparison.board import Failure, attempt
 from marl_zoo.comparison.jobs import Job
-from marl_zoo.comparison.work import Failure, Setup, attempt
+from marl_zoo.comparison.work import Setup, perform
 from marl_zoo.storage import write_atomically
 from marl_zoo.trainer import Trainer
 
@@ -100,7 +101,7 @@ class RemoteJob(Callback):
             self._send(Checkpointed(trainer.learner.steps - trainer.env.num_envs))
 
     def _work(self, job: Job, setup: Setup) -> None:
-        failure = attempt(job, setup, [self])
+        failure = attempt(lambda: perform(job, setup, [self]))
         self._send_changes()
         self._send(Ended(failure))
 

@@ -7,15 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-from rich import progress
-
+from marl_zoo.comparison.board import Board, Failure, exclusive
 from marl_zoo.comparison.jobs import Job, Planner
-from marl_zoo.comparison.local import run_locally, slots
+from marl_zoo.comparison.local import run_locally
 from marl_zoo.comparison.plan import Plan
 from marl_zoo.comparison.results import LABELS_FILE, Result, find_results, read_result
 from marl_zoo.comparison.standings import Task, group_tasks
-from marl_zoo.comparison.work import Failure, Setup
+from marl_zoo.comparison.work import Setup, perform
 from marl_zoo.display import plain_console
 from marl_zoo.envs.devices import choose_device
 from marl_zoo.envs.errors import UserError, require_extra
@@ -38,47 +36,21 @@ class Outcome(NamedTuple):
     failures: list[str]
 
 
-class Board:
-    """Shows progress, and keeps what went wrong."""
-
-    def __init__(self, root: Path, jobs: Sequence[Job]) -> None:
+class _JobBoard(Board[Job]):
+    def __init__(self, root: Path, total: int) -> None:
+        super().__init__(total)
         self.root = root
-        self.total = len(jobs)
-        self.finished = 0
-        self.failures: dict[str, str] = {}
-        self.bars = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=None),
-            progress.TaskProgressColumn(),
-            console=plain_console(stderr=True),
-            refresh_per_second=2,
-            transient=True,
-        )
-        self._bar_of: dict[str, progress.TaskID] = {}
 
-    def say(self, message: str) -> None:
-        self.bars.console.print(message, soft_wrap=True)
-
-    def advanced(self, job: Job, steps: int) -> None:
-        if job.folder not in self._bar_of:
-            self._bar_of[job.folder] = self.bars.add_task(str(job), total=job.steps)
-        self.bars.update(self._bar_of[job.folder], completed=steps)
-
-    def ended(self, job: Job, failure: Failure | None) -> None:
-        if job.folder in self._bar_of:
-            self.bars.remove_task(self._bar_of.pop(job.folder))
-        self.finished += 1
+    def conclude(self, job: Job, failure: Failure | None) -> str:
         log = self.root / f"{job.folder}.error.txt"
         log.unlink(missing_ok=True)
         if failure is None:
             _label(self.root, job)
-            self.say(f"[{self.finished}/{self.total}] {job}: done")
-            return
-        self.failures[job.folder] = f"{job}: {failure.reason}"
-        self.say(f"[{self.finished}/{self.total}] {job}: FAILED. {failure.reason}")
-        if failure.details:
-            write_atomically(log, failure.details)
-            self.say(f"The details are in {log}")
+            return "done"
+        if not failure.details:
+            return f"FAILED. {failure.reason}"
+        write_atomically(log, failure.details)
+        return f"FAILED. {failure.reason}\nThe details are in {log}"
 
 
 def run_comparison(
@@ -98,25 +70,26 @@ def run_comparison(
         pending = [job for job in distinct if not job.is_finished(root)]
         # Seed by seed, so that what is finished at any moment already compares all agents.
         pending.sort(key=lambda job: job.seed)
-        board = Board(root, pending)
+        board = _JobBoard(root, len(pending))
         for remark in planner.left_out:
             board.say(remark)
-        board.say(f"{len(distinct) - len(pending)} of {len(distinct)} runs are already finished.")
+        board.say(f"Runs to do: {len(pending)}. Already finished: {len(distinct) - len(pending)}.")
         if pending:
-            for name, content in planner.input_files.items():
-                write_atomically(root / name, content)
-            with board.bars:
+            planner.copy_inputs(root)
+            with board.showing():
                 if ray_address is None:
-                    run_locally(pending, setup, board, slots(setup.device, jobs))
+                    run_locally(perform, pending, setup, board, jobs)
                 else:
                     from marl_zoo.comparison.cluster import Cluster
 
                     Cluster(ray_address, setup, pending).run(pending, board)
-        finished = [job for job in planner.jobs if job.folder not in board.failures]
+        failed = {job.folder for job, _ in board.failures}
+        finished = [job for job in planner.jobs if job.folder not in failed]
         for job in finished:
             _label(root, job)
         results = [read_result(root / job.folder, job.labels) for job in finished]
-        return _report(root, plan.label, results, list(board.failures.values()), planner.left_out)
+        failures = [f"{job}: {failure.reason}" for job, failure in board.failures]
+        return _report(root, plan.label, results, failures, planner.left_out)
 
 
 def report_on(places: Sequence[Path], out: Path) -> Outcome:
@@ -151,15 +124,6 @@ def _claim(root: Path) -> Iterator[None]:
         for name in REPORT_FILES:
             if (root / name).exists():
                 raise UserError(f"{root / name} would be overwritten. Pick another --out.")
-    lock = FileLock(root / ".compare.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another comparison is running in {root}. Wait for it.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write to {root}: {error.strerror}.") from None
-    try:
+    with exclusive(root):
         write_atomically(root / MARKER_FILE, json.dumps({"format": FORMAT}))
         yield
-    finally:
-        lock.release()

@@ -79,9 +79,10 @@ def _variance(chance: float, ours: Sample, theirs: Sample) -> float:
 
 
 def quartile_curves(curves: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    """Points x, and the 25th, 50th and 75th percentiles [3, x], over the span all curves cover."""
-    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    """Points x, and the 25th, 50th and 75th percentiles [3, x], from when all curves have begun.
+
+    A curve that ends before the others keeps its last value.
+    """
     grid = np.unique(np.concatenate([x for x, _ in curves]))
-    # Curves that never overlap are compared once all have begun, at their last values.
-    grid = grid[(grid >= start) & (grid <= max(start, end))]
+    grid = grid[grid >= max(x[0] for x, _ in curves)]
     return grid, np.percentile([np.interp(grid, x, y) for x, y in curves], [25, 50, 75], axis=0)

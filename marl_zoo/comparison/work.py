@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from marl_zoo.callbacks import Callback
 from marl_zoo.command_line import import_plugin
@@ -35,41 +34,23 @@ class Setup:
     checkpoint_seconds: float = CHECKPOINT_SECONDS
 
 
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    details: str = ""
+def prepare(job: Job, setup: Setup) -> dict[str, Any]:
+    """Load the user's code into this process, and return the environment's settings."""
+    for plugin in setup.plugins:
+        import_plugin(plugin)
+    find_env(job.env)
+    if code_digest(job.sources) != job.labels.code:
+        raise UserError(f"The code in {', '.join(job.sources)} changed after the command began.")
+    return job.env_kwargs | {name: setup.root / copy for name, copy in job.inputs.items()}
 
 
-class Observer(Protocol):
-    """Is told how the jobs fare."""
-
-    def advanced(self, job: Job, steps: int) -> None: ...
-
-    def ended(self, job: Job, failure: Failure | None) -> None: ...
-
-    def say(self, message: str) -> None: ...
-
-
-def attempt(job: Job, setup: Setup, callbacks: Sequence[Callback]) -> Failure | None:
-    """Bring the job's folder to its finished state, or say why not."""
-    try:
-        for plugin in setup.plugins:
-            import_plugin(plugin)
-        find_env(job.env)
-        if code_digest(job.sources) != job.labels.code:
-            changed = ", ".join(job.sources)
-            raise UserError(f"The code in {changed} is not what this comparison began with.")
-        env_kwargs = job.env_kwargs | {name: setup.root / copy for name, copy in job.inputs.items()}
-        if job.action == "train":
-            _train(job, setup, env_kwargs, callbacks)
-        else:
-            _score(job, setup, env_kwargs)
-    except UserError as error:
-        return Failure(str(error))
-    except Exception as error:
-        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
-    return None
+def perform(job: Job, setup: Setup, callbacks: Sequence[Callback]) -> None:
+    """Bring the job's folder to its finished state."""
+    env_kwargs = prepare(job, setup)
+    if job.action == "train":
+        _train(job, setup, env_kwargs, callbacks)
+    else:
+        _score(job, setup, env_kwargs)
 
 
 def _train(
