@@ -25,7 +25,8 @@ class Observed(NamedTuple):
 
 def split_mask(observation: Any) -> tuple[Any, Any]:
     """An agent's observation (or its space), and the action mask in it, if any."""
-    if not isinstance(observation, Mapping) or "action_mask" not in observation.keys():  # noqa: SIM118
+    # `in` would ask a Dict space whether the text is one of its samples.
+    if not hasattr(observation, "keys") or "action_mask" not in set(observation):
         return observation, None
     if set(observation) == {"observation", "action_mask"}:
         return observation["observation"], observation["action_mask"]
@@ -56,7 +57,7 @@ def _flatten_part(part: ObservationPart, value: Any, what: str) -> Array:
     values = [
         np.arange(count) + low for count, low in zip(part.categories, part.first, strict=True)
     ]
-    return np.repeat(array, part.categories, -1) == np.concatenate(values)
+    return np.asarray(np.repeat(array, part.categories, -1) == np.concatenate(values))
 
 
 class TeamLayout:
@@ -82,11 +83,11 @@ class TeamLayout:
     @staticmethod
     def join(padded: Array, real: Array) -> Array:
         flat = padded.reshape(*padded.shape[:-2], -1)
-        return flat if real.all() else flat[..., real.ravel()]
+        return flat if np.count_nonzero(real) == real.size else flat[..., real.ravel()]
 
     @staticmethod
     def pad(joint: Array, real: Array) -> Array:
-        if real.all():
+        if joint.shape[-1] == real.size:
             return joint.reshape(*joint.shape[:-1], *real.shape)
         padded = np.zeros(joint.shape[:-1] + real.shape, joint.dtype)
         padded[..., real] = joint
@@ -139,16 +140,18 @@ class TeamLayout:
 
     def agent_observation(self, agent: int, value: Any) -> Array:
         """One agent's observation, without its mask, as a vector or a batch of them."""
-        what, shape = f"{self.spec.agents[agent]}'s observation", (self.spec.obs_sizes[agent],)
-        is_vector = isinstance(value, np.ndarray) and (value.shape, value.dtype) == (shape, "f4")
-        if is_vector or not self.spec.raw_agents:
+        shape = (self.spec.obs_sizes[agent],)
+        if isinstance(value, np.ndarray) and value.shape == shape and value.dtype == np.float32:
+            return value
+        what = f"{self.spec.agents[agent]}'s observation"
+        if not self.spec.raw_agents:
             return _array(value, shape, what)
         parts = [_flatten_part(part, value, what) for part in self.spec.raw_agents[agent].parts]
         return np.concatenate(parts, -1, dtype=np.float32)
 
     def agent_mask(self, agent: int, mask: Any) -> Array:
         name, size = self.spec.agents[agent], self.spec.action_sizes[agent]
-        return _array(mask, (size,), f"{name}'s action mask") != 0
+        return _array(mask, (size,), f"{name}'s action mask").astype(bool)
 
     def agent_action(self, agent: int, joint: Array) -> Any:
         """One agent's part of a joint action, as a member of that agent's action space."""
@@ -160,8 +163,7 @@ class TeamLayout:
         action = joint[..., agent]
         if raw and raw.action_shape:
             return np.stack(np.unravel_index(action, raw.action_shape), -1)
-        action = action + raw.first_action if raw else action
-        return action if action.ndim else int(action)
+        return (action if action.ndim else int(action)) + (raw.first_action if raw else 0)
 
     def read_agent_action(self, agent: int, action: Any) -> Array:
         """The inverse of `agent_action`: this agent's stretch of a single joint action."""

@@ -4,11 +4,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import torch
-from numba.extending import register_jitable
 from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, TimeStep
-from marl_zoo.envs.kernels import Kernel, WorldFunction, kernel_device
+from marl_zoo.envs.kernels import Kernel, WorldFunction, jitable, kernel_device
 from marl_zoo.envs.randomness import uniform
 
 
@@ -16,8 +15,7 @@ def _compilable(wrapper: WorldFunction, inner: WorldFunction) -> WorldFunction:
     # Compiled symbols are told apart by name, also when they come from the disk cache.
     name = f"{wrapper.__name__}_{inner.__module__}_{inner.__name__}".replace(".", "_")
     wrapper.__name__ = wrapper.__qualname__ = name
-    register_jitable(wrapper)
-    return wrapper
+    return jitable(wrapper)
 
 
 @cache
@@ -54,7 +52,7 @@ class _Sampling(NamedTuple):
     action: Tensor
 
 
-@register_jitable
+@jitable
 def _sample_available(world: int, arrays: Any) -> None:
     arrays.samples[world] += 1
     _, n_agents, n_actions = arrays.action_mask.shape
@@ -71,7 +69,7 @@ def _sample_available(world: int, arrays: Any) -> None:
         arrays.action[world, agent] = chosen
 
 
-@register_jitable
+@jitable
 def _sample_unit_box(world: int, arrays: Any) -> None:
     arrays.samples[world] += 1
     _, n_agents, size = arrays.action.shape

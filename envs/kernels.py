@@ -9,7 +9,7 @@ from enum import Enum
 from functools import cache
 from importlib.util import find_spec
 from numbers import Number
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -19,12 +19,21 @@ from numba.extending import register_jitable
 from marl_zoo.envs import randomness
 
 WorldFunction = Callable[[int, Any], None]
-"""`function(world, arrays)`, marked with `register_jitable`. It may not allocate."""
+"""`function(world, arrays)`, marked `jitable`. It may not allocate."""
 
 _CONSTANTS = (Number, str, bytes, tuple, Enum, np.ndarray, np.generic)
 
-register_jitable(randomness.scramble)
-register_jitable(randomness.uniform)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def jitable(function: Function) -> Function:
+    """Let kernels call `function`, on the CPU and on CUDA. It stays an ordinary function too."""
+    register_jitable(function)
+    return function
+
+
+jitable(randomness.scramble)
+jitable(randomness.uniform)
 
 
 @cache
@@ -48,7 +57,7 @@ def _frozen_parts(function: Any, seen: set[Any]) -> Iterator[Any]:
     for code in codes:
         codes.extend(filter(inspect.iscode, code.co_consts))
     names = [name for code in codes for name in code.co_names]
-    parts = [tuple(names), function.__defaults__]
+    parts: list[Any] = [tuple(names), function.__defaults__]
     parts += [repr(part) for code in codes for part in code.co_consts if not inspect.iscode(part)]
     parts += [code.co_code for code in codes]
     parts += [cell.cell_contents for cell in function.__closure__ or ()]
@@ -84,7 +93,9 @@ def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
             function(world, arrays)
 
     loop.__qualname__ = cache_name(function, argument_type)
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(loop)
+    # Callees inherit these options. Inlining spares copying every array's header at each call.
+    options: Any = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+    return numba.njit(cache=True, nogil=True, **options)(loop)
 
 
 class Kernel:

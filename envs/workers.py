@@ -1,10 +1,13 @@
 """Objects that live in processes of their own, and whose methods are called in parallel.
 
 The workers are fresh interpreters that never import the parent's script, so it needs no main
-guard. Each leads its own process group: Ctrl-C reaches the parent alone, and ending a worker also ends
-whatever it launched, such as a game.
+guard. Each leads its own process group: Ctrl-C reaches the parent alone, and ending a worker also
+ends whatever it launched, such as a game.
 """
 
+import inspect
+import io
+import marshal
 import os
 import pickle
 import signal
@@ -33,6 +36,20 @@ _START = (
 
 class WorkerError(RuntimeError):
     """A worker raised an exception, whose traceback is the message, or it died."""
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle drops the file names of a script's code, which its tracebacks need.
+        if inspect.iscode(value):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def _pickled(factory: Callable[[], Any]) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(factory)
+    return file.getvalue()
 
 
 class _Worker(NamedTuple):
@@ -80,7 +97,7 @@ class Workers:
     def __init__(self, factories: Sequence[Callable[[], Any]]) -> None:
         if os.name != "posix":
             raise UserError("Worker processes need Linux or macOS; on Windows, use WSL.")
-        messages = {index: cloudpickle.dumps(factory) for index, factory in enumerate(factories)}
+        messages = {index: _pickled(factory) for index, factory in enumerate(factories)}
         self._workers: list[_Worker] = []
         self._finalizer = weakref.finalize(self, _end_workers, self._workers, os.getpid())
         self._workers.extend(_start_worker() for _ in factories)

@@ -82,12 +82,17 @@ def read_state(env: Any) -> Array:
 
 def state_size(env: Any) -> int | None:
     """The size of a freshly reset environment's `state()`, if it has one."""
-    if not callable(getattr(env, "state", None)):
+    # Many environments use that name for an attribute.
+    if not callable(getattr(getattr(env, "unwrapped", env), "state", None)):
         return None
     try:
         return len(read_state(env)) or None
     except NotImplementedError:
         return None
+    except AttributeError as error:
+        if error.name == "metadata":  # PettingZoo's default needs it, to word its refusal.
+            return None
+        raise
 
 
 def describe(name: str, env: Any, entities: Sequence[EntityGroup]) -> EnvSpec:

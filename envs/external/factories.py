@@ -62,11 +62,14 @@ def _resolve(source: str) -> Factory:
     if name in gymnasium.registry:
         # Gymnasium's checker is for single agents, and complains about lists of rewards.
         return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
+    pettingzoo: Any = sys.modules.get("pettingzoo")
+    if name in (registered := getattr(pettingzoo, "parallel_registry", {})):
+        return partial(pettingzoo.make, "parallel", registered[name])
     try:
         found: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
         if re.search(r"-v\d+$", name):
-            raise unknown("Gymnasium environment", name, gymnasium.registry) from None
+            raise unknown("environment id", name, [*gymnasium.registry, *registered]) from None
         if not (name.isidentifier() and hasattr(module, "__path__")) or not (
             importlib.util.find_spec(f"{location}.{name}")
         ):
@@ -118,7 +121,7 @@ def _name(factory: Any) -> str:
 def external_entry(env: EnvSource) -> tuple[str, EnvEntry]:
     """The name and entry for "module:factory", "file.py:factory", "module:Id-v0" or a callable."""
     name = env if isinstance(env, str) else _name(env)
-    factory = _resolve(env) if isinstance(env, str) else env
+    factory: Factory | str = _resolve(env) if isinstance(env, str) else env
     location, _, attribute = name.rpartition(":")
     if isinstance(env, str) and location.endswith(".py"):
         # Workers cannot import a file's module by its name, so they load the file again.

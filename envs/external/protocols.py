@@ -27,13 +27,13 @@ class TupleEnv:
                 f"{type(actions).__name__}."
             )
         self.env = env
-        self.unwrapped = env.unwrapped
+        self.unwrapped: Any = env.unwrapped
         self.max_episode_steps = env.spec.max_episode_steps if env.spec else None
         self.possible_agents = [f"agent_{i}" for i in range(len(actions))]
         self.agents: list[str] = []
         self.observation_space = self._by_agent(observations).__getitem__
         self.action_space = self._by_agent(actions).__getitem__
-        self.state = getattr(env.unwrapped, "state", None)
+        self.state = lambda: self.unwrapped.state()
         self.render, self.close = env.render, env.close
         self._idle = {name: self._lowest(self.action_space(name)) for name in self.possible_agents}
 
@@ -44,10 +44,10 @@ class TupleEnv:
     def _by_agent(self, values: Any) -> ByAgent:
         return dict(zip(self.possible_agents, values, strict=True))
 
-    def _for_living(self, values: Any) -> ByAgent:
+    def _for_each(self, values: Any) -> ByAgent:
         """From one value for each agent, or one for all."""
-        each = self._by_agent(np.broadcast_to(values, len(self.possible_agents)).tolist())
-        return {name: each[name] for name in self.agents}
+        each = np.asarray(values).ravel().tolist()
+        return self._by_agent(each * len(self.possible_agents) if len(each) == 1 else each)
 
     def _infos(self, info: dict[str, Any]) -> ByAgent:
         if "action_mask" not in info:
@@ -60,9 +60,8 @@ class TupleEnv:
         return self._by_agent(observations), self._infos(info)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        observations, reward, *flags, info = self.env.step(tuple((self._idle | actions).values()))
-        rewards = self._by_agent(np.broadcast_to(reward, len(self.possible_agents)))
-        terminated, truncated = map(self._for_living, flags)
+        observations, *outcome, info = self.env.step(tuple((self._idle | actions).values()))
+        rewards, terminated, truncated = map(self._for_each, outcome)
         self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
         return self._by_agent(observations), rewards, terminated, truncated, self._infos(info)
 

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import torch
-from numba.extending import register_jitable
 from pydantic import Field
 from torch import Tensor
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.mpe import physics
 from marl_zoo.envs.mpe.world import ParticleConfig, ParticleWorld
 from marl_zoo.envs.spec import EntityGroup, EnvSpec
@@ -18,7 +18,7 @@ LANDMARK_RADIUS = 0.05
 COVERED_WITHIN = 0.1
 
 
-@register_jitable
+@jitable
 def observe(world: int, arrays: Any) -> float:
     """Write the observations and the state; return the landmarks' total distance from agents."""
     physics.observe_particles(world, arrays)
@@ -41,13 +41,13 @@ def observe(world: int, arrays: Any) -> float:
     return total
 
 
-@register_jitable
+@jitable
 def start(world: int, arrays: Any) -> None:
     physics.scatter(world, arrays, 1.0)
     observe(world, arrays)
 
 
-@register_jitable
+@jitable
 def advance(world: int, arrays: Any) -> None:
     n_agents, local_ratio = arrays.obs.shape[1], arrays.local_ratio[0]
     physics.apply_actions(world, arrays, ACCELERATION)

@@ -6,9 +6,9 @@ A world's particles are numbered with the moving ones first. All have unit mass.
 import math
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
 from torch import Tensor
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.randomness import uniform
 
 TIME_STEP = 0.1
@@ -46,7 +46,7 @@ class Particles(NamedTuple):
     local_ratio: Tensor  # [1]
 
 
-@register_jitable
+@jitable
 def scatter(world: int, arrays: Any, fixed_extent: float) -> None:
     """Place moving particles at rest within ±1, and fixed ones within ±`fixed_extent`."""
     moving = arrays.velocity.shape[1]
@@ -59,17 +59,17 @@ def scatter(world: int, arrays: Any, fixed_extent: float) -> None:
                 arrays.velocity[world, i, axis] = 0
 
 
-@register_jitable
+@jitable
 def direction(move: int) -> tuple[float, float]:
     return 1.0 * (move == RIGHT) - 1.0 * (move == LEFT), 1.0 * (move == UP) - 1.0 * (move == DOWN)
 
 
-@register_jitable
+@jitable
 def _clipped(strength: float) -> float:
     return min(max(strength, 0.0), 1.0)
 
 
-@register_jitable
+@jitable
 def _steering(action: Any, world: int, agent: int) -> tuple[float, float]:
     if action.ndim == 2:
         return direction(action[world, agent])
@@ -79,7 +79,7 @@ def _steering(action: Any, world: int, agent: int) -> tuple[float, float]:
     )
 
 
-@register_jitable
+@jitable
 def apply_actions(world: int, arrays: Any, acceleration: float) -> None:
     for agent in range(arrays.action.shape[1]):
         x, y = _steering(arrays.action, world, agent)
@@ -87,7 +87,7 @@ def apply_actions(world: int, arrays: Any, acceleration: float) -> None:
         arrays.force[world, agent, 1] = acceleration * y
 
 
-@register_jitable
+@jitable
 def offset(position: Any, world: int, origin: int, target: int) -> tuple[float, float]:
     return (
         position[world, target, 0] - position[world, origin, 0],
@@ -95,7 +95,7 @@ def offset(position: Any, world: int, origin: int, target: int) -> tuple[float, 
     )
 
 
-@register_jitable
+@jitable
 def add_contact_forces(world: int, arrays: Any) -> None:
     moving = arrays.velocity.shape[1]
     for i in range(moving):
@@ -114,7 +114,7 @@ def add_contact_forces(world: int, arrays: Any) -> None:
                     arrays.force[world, j, 1] += push * y
 
 
-@register_jitable
+@jitable
 def integrate(world: int, arrays: Any, i: int, max_speed: float) -> None:
     """Position advances before velocity, so an action first shows in the next step's reward."""
     x, y = arrays.velocity[world, i, 0], arrays.velocity[world, i, 1]
@@ -127,13 +127,13 @@ def integrate(world: int, arrays: Any, i: int, max_speed: float) -> None:
     arrays.velocity[world, i, 1] = y * scale
 
 
-@register_jitable
+@jitable
 def touching(world: int, arrays: Any, i: int, j: int) -> bool:
     x, y = offset(arrays.position, world, i, j)
     return bool(x * x + y * y < (arrays.radius[i] + arrays.radius[j]) ** 2)
 
 
-@register_jitable
+@jitable
 def observe_particles(world: int, arrays: Any) -> None:
     """Observations: own velocity and position, then offsets to the fixed and the moving.
 
@@ -151,9 +151,8 @@ def observe_particles(world: int, arrays: Any) -> None:
         obs[world, i, 1] = arrays.velocity[world, i, 1]
         obs[world, i, 2] = x
         obs[world, i, 3] = y
-        column = 4
-        for first, last in ((moving, count), (0, i), (i + 1, moving)):
-            for j in range(first, last):
-                obs[world, i, column] = position[world, j, 0] - x
-                obs[world, i, column + 1] = position[world, j, 1] - y
-                column += 2
+        fixed = count - moving
+        for k in range(count - 1):
+            j = moving + k if k < fixed else k - fixed + int(k - fixed >= i)
+            obs[world, i, 4 + 2 * k] = position[world, j, 0] - x
+            obs[world, i, 5 + 2 * k] = position[world, j, 1] - y

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from numba.extending import register_jitable
 from pydantic import Field
 from torch import Tensor
 
 from marl_zoo.envs.base import TimeStep
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.mpe import physics
 from marl_zoo.envs.mpe.world import MAX_PARTICLES, ParticleConfig, ParticleWorld
 from marl_zoo.envs.spec import EntityGroup, EnvSpec
@@ -19,11 +19,14 @@ CATCH_REWARD = 10.0
 DISTANCE_PENALTY = 0.1
 
 FEAR_OF_EDGES = 1.0
-FEAR_OF_OBSTACLES = 5.0
+FEAR_OF_OBSTACLES = 50.0
 FEAR_OF_LEAVING = 1e6
+OBSTACLE_BERTH = 0.3
+BOUND = 0.9
+"""Where mpe2 starts to punish the prey for straying."""
 
 
-@register_jitable
+@jitable
 def _resting_place(world: int, arrays: Any, i: int) -> tuple[float, float]:
     return (
         arrays.position[world, i, 0] + physics.COASTING * arrays.velocity[world, i, 0],
@@ -31,22 +34,26 @@ def _resting_place(world: int, arrays: Any, i: int) -> tuple[float, float]:
     )
 
 
-@register_jitable
+@jitable
 def _danger(world: int, arrays: Any, x: float, y: float) -> float:
     prey = arrays.obs.shape[1]
     danger = FEAR_OF_EDGES * (x * x + y * y)
-    danger += FEAR_OF_LEAVING * (max(abs(x) - 1, 0.0) + max(abs(y) - 1, 0.0))
+    danger += FEAR_OF_LEAVING * (max(abs(x) - BOUND, 0.0) + max(abs(y) - BOUND, 0.0))
     for predator in range(prey):
         other_x, other_y = _resting_place(world, arrays, predator)
         danger += 1 / (math.sqrt((x - other_x) ** 2 + (y - other_y) ** 2) + PREY_RADIUS)
+    way_x, way_y = x - arrays.position[world, prey, 0], y - arrays.position[world, prey, 1]
     for obstacle in range(prey + 1, arrays.position.shape[1]):
-        other_x, other_y = arrays.position[world, obstacle, 0], arrays.position[world, obstacle, 1]
-        gap = math.sqrt((x - other_x) ** 2 + (y - other_y) ** 2) - OBSTACLE_RADIUS - PREY_RADIUS
-        danger += FEAR_OF_OBSTACLES * max(-gap, 0.0)
+        other_x, other_y = physics.offset(arrays.position, world, prey, obstacle)
+        # The closest approach on the second half of the way; the first is too late to change.
+        along = (other_x * way_x + other_y * way_y) / (way_x**2 + way_y**2 + 1e-12)
+        along = min(max(along, 0.5), 1.0)
+        distance = math.sqrt((along * way_x - other_x) ** 2 + (along * way_y - other_y) ** 2)
+        danger += FEAR_OF_OBSTACLES * max(OBSTACLE_BERTH - distance, 0.0)
     return danger
 
 
-@register_jitable
+@jitable
 def prey_move(world: int, arrays: Any) -> int:
     """The one of the five moves after which the prey would coast to the safest place."""
     x, y = _resting_place(world, arrays, arrays.obs.shape[1])
@@ -60,7 +67,7 @@ def prey_move(world: int, arrays: Any) -> int:
     return safest
 
 
-@register_jitable
+@jitable
 def observe(world: int, arrays: Any) -> None:
     physics.observe_particles(world, arrays)
     _, prey, obs_size = arrays.obs.shape
@@ -79,13 +86,13 @@ def observe(world: int, arrays: Any) -> None:
         column += 2
 
 
-@register_jitable
+@jitable
 def start(world: int, arrays: Any) -> None:
     physics.scatter(world, arrays, OBSTACLE_EXTENT)
     observe(world, arrays)
 
 
-@register_jitable
+@jitable
 def advance(world: int, arrays: Any) -> None:
     prey = arrays.obs.shape[1]
     physics.apply_actions(world, arrays, PREDATOR_ACCELERATION)

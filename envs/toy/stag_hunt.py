@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba.extending import register_jitable
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
 from marl_zoo.envs.base import EnvConfig, Frame
 from marl_zoo.envs.kernel_env import KernelEnv
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.randomness import uniform
 from marl_zoo.envs.spec import EnvSpec
 
@@ -50,33 +50,33 @@ class Hunt(NamedTuple):
     punishment: Tensor  # [1]
 
 
-@register_jitable
+@jitable
 def _neighbour(world: int, arrays: Any, animal: int, side: int) -> Any:
     row, column = arrays.place[world, animal, 0], arrays.place[world, animal, 1]
     return arrays.grid[world, row + ROW_STEP[side], column + COLUMN_STEP[side]]
 
 
-@register_jitable
+@jitable
 def _put(world: int, arrays: Any, animal: int, row: int, column: int) -> None:
     arrays.grid[world, row, column] = animal
     arrays.place[world, animal, 0] = row
     arrays.place[world, animal, 1] = column
 
 
-@register_jitable
+@jitable
 def _remove(world: int, arrays: Any, animal: int) -> None:
     arrays.grid[world, arrays.place[world, animal, 0], arrays.place[world, animal, 1]] = FREE
     arrays.place[world, animal, 0] = GONE
 
 
-@register_jitable
+@jitable
 def _move(world: int, arrays: Any, animal: int, side: int) -> None:
     row, column = arrays.place[world, animal, 0], arrays.place[world, animal, 1]
     arrays.grid[world, row, column] = FREE
     _put(world, arrays, animal, row + ROW_STEP[side], column + COLUMN_STEP[side])
 
 
-@register_jitable
+@jitable
 def _observe(world: int, arrays: Any) -> None:
     _, predators, obs_size = arrays.obs.shape
     place, size = arrays.place, arrays.grid.shape[1] - 2 * SIGHT
@@ -108,7 +108,7 @@ def _observe(world: int, arrays: Any) -> None:
             arrays.action_mask[world, agent, CATCH] |= beside >= predators
 
 
-@register_jitable
+@jitable
 def start(world: int, arrays: Any) -> None:
     size = arrays.grid.shape[1] - 2 * SIGHT
     for row in range(SIGHT, SIGHT + size):
@@ -126,7 +126,7 @@ def start(world: int, arrays: Any) -> None:
     _observe(world, arrays)
 
 
-@register_jitable
+@jitable
 def _shuffle(world: int, arrays: Any) -> None:
     """Predators in a random order, then prey in a random order (Fisher-Yates, inside out)."""
     predators = arrays.obs.shape[1]
@@ -138,7 +138,7 @@ def _shuffle(world: int, arrays: Any) -> None:
         arrays.order[world, slot] = animal
 
 
-@register_jitable
+@jitable
 def _is_catching(world: int, arrays: Any, animal: int) -> bool:
     return bool(
         0 <= animal < arrays.obs.shape[1]
@@ -147,7 +147,7 @@ def _is_catching(world: int, arrays: Any, animal: int) -> bool:
     )
 
 
-@register_jitable
+@jitable
 def _prey_turn(world: int, arrays: Any, prey: int) -> float:
     """The prey is captured, or moves to a random free cell beside it. Returns the reward."""
     catchers = exits = 0
@@ -172,7 +172,7 @@ def _prey_turn(world: int, arrays: Any, prey: int) -> float:
     return float(arrays.punishment[0] * catchers)
 
 
-@register_jitable
+@jitable
 def advance(world: int, arrays: Any) -> None:
     predators, animals = arrays.obs.shape[1], arrays.order.shape[1]
     _shuffle(world, arrays)

@@ -57,7 +57,7 @@ class Player:
         return self._now
 
     def _keep(self, step: TimeStep) -> Arrays:
-        self._now = Arrays(*(tensor.numpy(force=True) for tensor in step[: len(Arrays._fields)]))
+        self._now = Arrays(*(getattr(step, name).numpy(force=True) for name in Arrays._fields))
         return self._now
 
     def reset(self, seed: int | None = None, mask: Array | None = None) -> Arrays:

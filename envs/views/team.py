@@ -19,7 +19,7 @@ Observation = dict[str, Array]
 Info = dict[str, Any]
 
 
-def team_observation_space(spec: EnvSpec) -> spaces.Dict:
+def team_observation_space(spec: EnvSpec) -> spaces.Space[Any]:
     return spaces.Dict(
         {
             "action_mask": spaces.MultiBinary(sum(spec.action_sizes)),

@@ -10,6 +10,7 @@ class RandomWeights(Policy):
         super().__init__(spec, memory_size=spec.action_size)
         shape = (spec.n_agents, spec.obs_size, spec.action_size)
         self.weight = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        self.weight /= spec.obs_size  # Larger weights make routing chaotic.
 
     def forward(self, obs, action_mask, memory):
         memory = 0.5 * memory + (obs.unsqueeze(-1) * self.weight).sum(-2)

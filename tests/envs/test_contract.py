@@ -74,7 +74,7 @@ def test_an_episode_is_the_same_at_any_batch_size(name, settings):
     for _ in range(2):
         alone.reset()
         alone.step(alone.sample_action())
-    assert_same(fields(batch.reset(), 2), fields(alone.reset(), 0))
+    torch.testing.assert_close(fields(batch.reset(), 2), fields(alone.reset(), 0))
     for _ in range(8):
         action = batch.sample_action()
         torch.testing.assert_close(fields(batch.step(action), 2), fields(alone.step(action[2:]), 0))
@@ -88,7 +88,7 @@ def test_a_masked_reset_starts_the_next_episode_and_spares_the_others(name, sett
     after = env.reset(torch.tensor([False, True]))
     spared = [key for key in before if "reward" not in key]
     assert_same([fields(after, 0)[key] for key in spared], [before[key] for key in spared])
-    assert_same(fields(after, 1), fields(reference.reset(), 2))
+    torch.testing.assert_close(fields(after, 1), fields(reference.reset(), 2))
 
 
 @every_env

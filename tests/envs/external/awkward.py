@@ -9,7 +9,6 @@ class Awkward(ParallelEnv):
     """Agent 7 dies at step 2 and "late" joins at step 1. Rewards depend on the actions."""
 
     def __init__(self, length=5, masks="observation", actions="discrete", ending="truncated"):
-        self.metadata = {"name": "awkward"}
         self.possible_agents = ["scout", 7, "late"]
         self.length, self.masks, self.ending = length, masks, ending
         self.action_spaces = {

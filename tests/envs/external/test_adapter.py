@@ -48,6 +48,7 @@ def pettingzoo_returns(policy, raw, seed):
     [
         ("mpe2:simple_speaker_listener_v4", simple_speaker_listener_v4.parallel_env, {}),
         ("mpe2.simple_spread_v4:env", simple_spread_v4.parallel_env, {"continuous_actions": True}),
+        ("mpe2:mpe/simple_spread-v4", simple_spread_v4.parallel_env, {"N": 2}),
         (Awkward, Awkward, {}),
         (Awkward, Awkward, {"masks": "info", "ending": "terminated"}),
         (Awkward, Awkward, {"masks": None, "actions": "box"}),

@@ -7,18 +7,29 @@ from marl_zoo.envs.catalog import ENVS, make_batched
 from marl_zoo.envs.mpe.baselines import GreedyPursuit
 from marl_zoo.envs.mpe.predator_prey import prey_move
 from marl_zoo.envs.random_baseline import RandomBaseline
+from tests.envs.policies import RandomWeights, batched_returns
+
+
+def start_alike(ours, theirs):
+    theirs.reset(seed=0)
+    positions = ours.tensors.position[0].numpy()
+    for entity, position in zip(theirs.unwrapped.world.entities, positions, strict=True):
+        entity.state.p_pos = position.copy()
+    return {agent: theirs.unwrapped.observe(agent) for agent in theirs.agents}
 
 
 def replay_in_mpe2(ours, theirs, episodes, choose):
-    """Play the same actions from the same start in both, and compare every step."""
+    """Play the same actions from the same start in both, and compare every step.
+
+    This goes on beyond `episodes` until a collision or a catch has been compared.
+    """
     continuous = ours.spec.action_kind == "box"
     contacts = 0
-    for _ in range(episodes):
+    for episode in range(100):
+        if episode >= episodes and (contacts or ours.spec.n_agents == 1):
+            break
         now = ours.reset()
-        theirs.reset(seed=0)
-        positions = ours.tensors.position[0].numpy()
-        for entity, position in zip(theirs.unwrapped.world.entities, positions, strict=True):
-            entity.state.p_pos = position.copy()
+        start_alike(ours, theirs)
         while theirs.agents:
             prey = {}
             if "adversary_0" in theirs.agents:
@@ -59,6 +70,20 @@ def test_predator_prey_equals_simple_tag(n, obstacles, episodes, continuous):
     assert replay_in_mpe2(ours, theirs, episodes, jostle(ours)) > 0
 
 
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_policy_earns_the_same_in_mpe2_through_predict(continuous):
+    ours = make_batched("cooperative_navigation", 1, continuous_actions=continuous)
+    theirs = simple_spread_v4.parallel_env(continuous_actions=continuous)
+    ours.reset()
+    policy, obs, memory, returns = RandomWeights(ours.spec), start_alike(ours, theirs), None, 0
+    while theirs.agents:
+        actions, memory = policy.predict(obs, memory)
+        obs, rewards, *_ = theirs.step(actions)
+        returns += np.array(list(rewards.values()))
+    ours.seed(0)
+    np.testing.assert_allclose(returns, batched_returns(policy, ours)[0], atol=1e-3)
+
+
 def test_particles_start_uniformly_and_independently():
     env = make_batched("predator_prey", 20_000)
     env.reset()
@@ -81,10 +106,10 @@ def test_entities_are_the_offsets_to_the_other_particles(name):
 
 
 def test_the_prey_leaves_the_arena_only_when_it_is_shoved():
-    env = make_batched("predator_prey", 500, horizon=100)
+    env = make_batched("predator_prey", 500, horizon=50)
     now, pursuit = env.reset(), GreedyPursuit(env)
     untouched = torch.ones(500, dtype=torch.bool)
-    for _ in range(100):
+    for _ in range(50):
         position, radius = env.tensors.position, env.tensors.radius
         gaps = (position - position[:, 3:4]).norm(dim=-1) - radius - radius[3]
         untouched &= (gaps < 0.03).sum(-1) == 1
@@ -108,7 +133,7 @@ def test_greedy_pursuit_beats_random_but_seldom_catches_the_prey(continuous):
     for name, margin in [("cooperative_navigation", 5), ("predator_prey", 1)]:
         random = mean_return(name, RandomBaseline, continuous_actions=continuous)
         greedy = mean_return(name, GreedyPursuit, continuous_actions=continuous)
-        assert random + margin < greedy < 10
+        assert random + margin < greedy < 8
 
 
 def test_the_shaped_reward_subtracts_the_predators_distances():

@@ -80,15 +80,17 @@ def test_an_unavailable_action_becomes_the_first_available_one():
 
 
 def test_dead_agents_keep_sharing_the_reward_and_need_no_action():
-    view = marl_zoo.make("stag_hunt", size=4, n_agents=4, n_prey=4, punishment=0)
+    view = marl_zoo.make("stag_hunt", size=5, n_agents=6, n_prey=6, punishment=0)
     (obs, infos), returns, random = view.reset(seed=0), 0, np.random.default_rng(0)
     while view.agents:
         living = [agent for agent in view.agents if infos[agent]["alive"]]
         actions = {a: random.choice(np.flatnonzero(obs[a]["action_mask"])) for a in living}
         obs, rewards, _, _, infos = view.step(actions)
         returns += np.array(list(rewards.values()))
-    assert len(living) == 2
-    assert returns.tolist() == [20] * 4
+    captures = view.batched.episode_metrics()["captures"].item()
+    assert captures > 1
+    assert len(living) < 6
+    assert returns.tolist() == [10 * captures] * 6
 
 
 def test_unseeded_views_differ_and_rendering_works():
