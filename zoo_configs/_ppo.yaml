@@ -29,12 +29,58 @@ tuned:
     n_timesteps: 3_000_000
     num_envs: 128
     rollout_length: 32
-    lr: 2e-3
+    lr: 3e-3
     lr_decay: true
     max_grad_norm: 1.0
     shaped_reward: true
+  # An action barely affects later steps, so looking far ahead only adds noise.
   "packet_routing*":
     n_timesteps: 1_000_000
     rollout_length: 8
-    gamma: 0.5
+    gamma: 0.3
+    gae_lambda: 0.5
     entropy_weight: 0.0
+    lr: 2e-3
+  packet_routing_small:
+    n_timesteps: 400_000
+  cooperative_navigation: &particles
+    n_timesteps: 2_500_000
+    gamma: 0.85
+    gae_lambda: 0.6
+    entropy_weight: 0.02
+    lr: 5e-3
+  predator_prey:
+    <<: *particles
+    gamma: 0.95
+    gae_lambda: 0.8
+  matrix_game: &tiny
+    n_timesteps: 50_000
+    rollout_length: 4
+  two_step_game: *tiny
+  stag_hunt:
+    n_timesteps: 1_000_000
+  "smac_sim*":
+    n_timesteps: 5_000_000
+    gae_lambda: 0.9
+  smac_sim_3m:
+    n_timesteps: 600_000
+  # Steps are dear in the real game and in external environments: take few, and reuse them more.
+  "smac_[!s]*": &real_game
+    n_timesteps: 5_000_000
+    num_envs: 8
+    rollout_length: 200
+    epochs: 10
+    minibatches: 2
+    lr: 1e-3
+    eval_episodes: 32
+  "smac_so_*": *real_game
+  "*:*":
+    n_timesteps: 200_000
+    num_envs: 16
+    epochs: 6
+    gae_lambda: 0.8
+    lr: 2e-3
+    eval_episodes: 32
+  "mpe2*:*":
+    gamma: 0.9
+    lr: 3e-3

@@ -22,6 +22,8 @@ from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.spec import EnvSpec
 
 HUBER_DELTA = 10.0
+MAX_LOG_RATIO = 20.0
+"""Keeps the ratio finite when an action has hundreds of dimensions."""
 
 
 class Samples(NamedTuple):
@@ -174,7 +176,7 @@ class PPO(Algorithm):
         clip = self.config.clip_range
         scores = self.policy.unroll(samples.inputs, samples.memory[0], samples.continues)
         log_prob, entropy = self.policy.distribution(scores, samples.action_mask, samples.sample)
-        log_ratio = (log_prob - samples.log_prob) * samples.acting
+        log_ratio = (log_prob - samples.log_prob).clamp(max=MAX_LOG_RATIO) * samples.acting
         ratio = log_ratio.exp()
         surrogate = torch.minimum(
             ratio * samples.advantage, ratio.clamp(1 - clip, 1 + clip) * samples.advantage

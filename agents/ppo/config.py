@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from marl_zoo.agents.algorithm import AgentConfig
 
+MIN_STD = 0.05
+"""With less noise than this, every gradient step throws the ratios far outside the clip range."""
+
 
 class PPOConfig(AgentConfig):
     rollout_length: PositiveInt = 32
@@ -20,7 +23,7 @@ class PPOConfig(AgentConfig):
     clip_range: PositiveFloat = 0.2
     clip_values: bool = False
     entropy_weight: NonNegativeFloat = 0.01
-    initial_std: PositiveFloat = 0.6
+    initial_std: float = Field(default=0.6, gt=MIN_STD)
     """Of the noise on the scores behind box and split actions."""
 
     critic_input: Literal["state", "observation", "both"] = "state"

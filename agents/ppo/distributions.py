@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from marl_zoo.agents.ppo.config import MIN_STD
 from marl_zoo.envs.action_space import masked_logits
 from marl_zoo.envs.spec import EnvSpec
 
@@ -38,13 +39,18 @@ class Gaussian(nn.Module):
         shape = (spec.n_agents, spec.action_size)
         self.log_std = nn.Parameter(torch.full(shape, math.log(initial_std)))
 
+    @property
+    def std(self) -> Tensor:
+        return self.log_std.exp().clamp(min=MIN_STD)
+
     def perturb(self, scores: Tensor, generator: torch.Generator | None) -> Tensor:
         noise = torch.randn(scores.shape, device=scores.device, generator=generator)
-        return scores + self.log_std.exp() * noise
+        return scores + self.std * noise
 
     def forward(self, scores: Tensor, mask: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         """The log-density of the perturbed scores `sample`, and the entropy."""
-        log_normaliser = self.log_std + math.log(2 * math.pi) / 2
-        distance = (sample - scores) / self.log_std.exp()
+        std = self.std
+        log_normaliser = std.log() + math.log(2 * math.pi) / 2
+        distance = (sample - scores) / std
         log_prob = -(distance.square() / 2 + log_normaliser).where(mask, 0).sum(-1)
         return log_prob, (log_normaliser + 0.5).where(mask, 0).sum(-1)

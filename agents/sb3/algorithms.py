@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor
 
 from marl_zoo.agents.learner import State, prefixed, section
-from marl_zoo.agents.replay import _refuse_if_too_large
+from marl_zoo.agents.replay import refuse_if_too_large
 from marl_zoo.agents.sb3.learner import SB3Config, SB3Learner
 from marl_zoo.envs.base import BatchedEnv
 
@@ -66,7 +66,7 @@ class SAC(SB3Learner):
         spec = env.spec
         observed = sum(spec.obs_sizes) + sum(spec.action_sizes) + spec.state_size
         floats = 2 * observed + sum(spec.action_sizes) + 3
-        _refuse_if_too_large(4 * floats * config.buffer_size, torch.device("cpu"), "buffer_size")
+        refuse_if_too_large(4 * floats * config.buffer_size, torch.device("cpu"), "buffer_size")
         super().__init__(env, config, seed)
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
