@@ -4,6 +4,7 @@ import torch
 
 from marl_zoo.envs.base import Controller, TimeStep
 from marl_zoo.envs.smac import columns as c
+from marl_zoo.envs.smac.interface import FIRST_TARGET, NO_OP
 from marl_zoo.envs.smac.simulator import BattleSimulator
 
 
@@ -20,7 +21,7 @@ class AttackClosest(Controller):
         self.possible = arrays.pairs[:agents, :, c.EFFECT] > 0
         self.max_health = arrays.stats[:, c.MAX_HEALTH]
         self.chosen = torch.zeros(
-            env.num_envs, *self.possible.shape, dtype=torch.bool, device=env.device
+            env.num_envs, *self.possible.shape, dtype=torch.bool, device=self.possible.device
         )
 
     def step(self, now: TimeStep) -> TimeStep:
@@ -33,5 +34,5 @@ class AttackClosest(Controller):
         rank = distance.masked_fill(self.chosen, -1).masked_fill(~eligible, torch.inf)
         target = rank.argmin(-1, keepdim=True)
         self.chosen = torch.zeros_like(eligible).scatter(-1, target, True) & eligible
-        action = c.FIRST_TARGET + target.squeeze(-1) - agents * ~self.healer
-        return env.step_unmasked(torch.where(eligible.any(-1), action, c.NO_OP))
+        action = FIRST_TARGET + target.squeeze(-1) - agents * ~self.healer
+        return env.step_unmasked(torch.where(eligible.any(-1), action, NO_OP))

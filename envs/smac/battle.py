@@ -81,19 +81,15 @@ class Battle(Settings):
     enemy_types: tuple[str, ...] | None = None
     units: dict[str, UnitType] = Field(default_factory=dict)
 
-    @model_validator(mode="after")
-    def _is_playable(self) -> Self:
-        groups = self.allies + self.enemies
-        if sum(group.count for group in groups) > MAX_UNITS:
-            raise ValueError(f"A battle holds at most {MAX_UNITS} units")
-        for group in groups:
-            self.unit_type(group.unit)
+    def check_playable(self) -> None:
+        if sum(group.count for group in self.allies + self.enemies) > MAX_UNITS:
+            raise UserError(f"A battle holds at most {MAX_UNITS} units.")
         for side, team in {"allies": self.allies, "enemies": self.enemies}.items():
-            if not any(self.unit_type(group.unit).weapon for group in team):
-                raise ValueError(f"The {side} need at least one unit with a weapon")
+            kinds = [self.unit_type(group.unit) for group in team]
+            if not any(kind.weapon for kind in kinds):
+                raise UserError(f"The {side} need at least one unit with a weapon.")
         if self.enemy_types is not None and sorted(self.enemy_types) != list(self.type_bits):
-            raise ValueError(f"enemy_types must be a reordering of {list(self.type_bits)}")
-        return self
+            raise UserError(f"enemy_types must be a reordering of {list(self.type_bits)}.")
 
     @property
     def type_bits(self) -> tuple[str, ...]:
@@ -133,6 +129,8 @@ def load_map(name: str) -> Battle:
 def load_battle(path: Path) -> Battle:
     document = read_yaml(path)
     try:
-        return Battle.parse(document, "battle setting")
+        battle = Battle.parse(document, "battle setting")
+        battle.check_playable()
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+    return battle

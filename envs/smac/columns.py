@@ -2,11 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from numba.extending import register_jitable
-
-# The kernel's parts are inlined because a call would copy every array's description.
-inlined = register_jitable(forceinline=True)
-
 LOOPS_PER_SECOND = 16
 LOOPS_PER_STEP = 8
 NEVER = 1e9
@@ -14,9 +9,6 @@ NOBODY = -1
 
 SIZE, BORDER, PLAYABLE = 32, 2, 28
 GROUND, CLIFF, WALL, BEYOND = range(4)
-
-NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_TARGET = range(7)
-MOVES = 4
 
 # units[battle, unit]: allies first, then enemies.
 UNIT_COLUMNS = 29

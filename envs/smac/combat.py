@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.randomness import uniform
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.columns import Field, inlined
+from marl_zoo.envs.smac.columns import Field
 
 MIN_DAMAGE = 0.5
 HELP_RADIUS = 4.0  # an enemy that is attacked alerts its friends this near
@@ -14,13 +15,13 @@ SHIELD_DELAY = 10 * c.LOOPS_PER_SECOND
 SHIELD_RATE = 2 / c.LOOPS_PER_SECOND
 
 
-@inlined
+@jitable
 def squared_distance(units: Any, i: int, j: int) -> Any:
     dx, dy = units[j, c.X] - units[i, c.X], units[j, c.Y] - units[i, c.Y]
     return dx * dx + dy * dy
 
 
-@inlined
+@jitable
 def take_aim(units: Any, i: int, target: int, now: int) -> None:
     """Turn to a new target, which takes one to three loops, as in recorded games."""
     unit = units[i]
@@ -33,7 +34,7 @@ def take_aim(units: Any, i: int, target: int, now: int) -> None:
     unit[c.TARGET] = target
 
 
-@inlined
+@jitable
 def attack(field: Field, i: int, target: int, now: int) -> None:
     """Start an attack, if the weapon is ready. Its blows land later, or in this same loop."""
     unit, stats = field.units[i], field.stats[i]
@@ -52,7 +53,7 @@ def attack(field: Field, i: int, target: int, now: int) -> None:
     unit[c.VICTIM], unit[c.FIRED_AT], unit[c.BLOWS_LEFT] = target, now, stats[c.BLOWS]
 
 
-@inlined
+@jitable
 def interrupt(unit: Any, stats: Any, now: int) -> None:
     """Call off the blows not yet released. An attack that released none costs no cooldown."""
     if now <= unit[c.BUSY_UNTIL]:
@@ -61,7 +62,7 @@ def interrupt(unit: Any, stats: Any, now: int) -> None:
         unit[c.BUSY_UNTIL], unit[c.IMPACT_AT] = -c.NEVER, c.NEVER
 
 
-@inlined
+@jitable
 def hurt(unit: Any, stats: Any, damage: float, now: int) -> None:
     """Shields absorb a blow first, and armour lessens what is left of it."""
     absorbed = min(unit[c.SHIELD], damage)
@@ -76,7 +77,7 @@ def hurt(unit: Any, stats: Any, damage: float, now: int) -> None:
             unit[c.IMPACT_AT], unit[c.BLOWS_LEFT] = now, 1.0
 
 
-@inlined
+@jitable
 def in_splash(field: Field, i: int, centre: int, j: int) -> Any:
     """Whether j touches the splash round `centre`, which a sweep draws out across the shot."""
     units, stats = field.units, field.stats[i]
@@ -91,7 +92,7 @@ def in_splash(field: Field, i: int, centre: int, j: int) -> Any:
     return dx * dx + dy * dy <= radius * radius
 
 
-@inlined
+@jitable
 def land_blow(field: Field, i: int, now: int) -> None:
     unit, stats = field.units[i], field.stats[i]
     unit[c.BLOWS_LEFT] -= 1
@@ -111,7 +112,7 @@ def land_blow(field: Field, i: int, now: int) -> None:
             hurt(field.units[j], field.stats[j], damage, now)
 
 
-@inlined
+@jitable
 def heal(field: Field, i: int, patient: int) -> None:
     unit, stats = field.units[i], field.stats[i]
     health = field.units[patient, c.HEALTH]
@@ -121,7 +122,7 @@ def heal(field: Field, i: int, patient: int) -> None:
     unit[c.ENERGY] = max(0.0, unit[c.ENERGY] - (healed - health) * stats[c.HEAL_COST])
 
 
-@inlined
+@jitable
 def regenerate(unit: Any, stats: Any, now: int) -> None:
     """Add the health, shield and energy that grew back in the step that ends `now`."""
     loops = float(c.LOOPS_PER_STEP)

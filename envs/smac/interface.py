@@ -2,15 +2,24 @@
 
 from typing import NamedTuple
 
+from torch import Tensor
+
+from marl_zoo.envs.base import EnvConfig
 from marl_zoo.envs.spec import EntityGroup, EnvSpec
 
-MOVE_FEATURES = 4
-FIRST_TARGET = 6
+NO_OP, STOP, NORTH, SOUTH, EAST, WEST, FIRST_TARGET = range(7)
+MOVES = 4
+
+
+class SmacConfig(EnvConfig):
+    continuing_episode: bool = False
+    """Whether the time limit truncates an episode. By default it terminates it, as in SMAC."""
 
 
 class Sizes(NamedTuple):
     n_agents: int
     n_enemies: int
+    move_width: int
     enemy_width: int
     ally_width: int
     own_width: int
@@ -22,7 +31,7 @@ class Sizes(NamedTuple):
 def battle_spec(name: str, sizes: Sizes, *, has_healers: bool, note: str = "") -> EnvSpec:
     enemies = EntityGroup(
         name="enemies",
-        start=MOVE_FEATURES,
+        start=sizes.move_width,
         count=sizes.n_enemies,
         width=sizes.enemy_width,
         # A healer's targeted actions are aimed at its allies.
@@ -46,3 +55,11 @@ def battle_spec(name: str, sizes: Sizes, *, has_healers: bool, note: str = "") -
         entities=(enemies, allies),
         note=note,
     )
+
+
+def battle_metrics(won: Tensor, dead_allies: Tensor, dead_enemies: Tensor) -> dict[str, Tensor]:
+    return {
+        "win_rate": won.float(),
+        "dead_allies": dead_allies.float(),
+        "dead_enemies": dead_enemies.float(),
+    }

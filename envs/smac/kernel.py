@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from numba.extending import register_jitable
-
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.randomness import uniform
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.columns import Arrays, Field, inlined
+from marl_zoo.envs.smac.columns import Arrays, Field
 from marl_zoo.envs.smac.combat import (
     attack,
     heal,
@@ -16,6 +15,7 @@ from marl_zoo.envs.smac.combat import (
     squared_distance,
     take_aim,
 )
+from marl_zoo.envs.smac.interface import FIRST_TARGET, NO_OP, STOP
 from marl_zoo.envs.smac.movement import (
     LOOPS_PER_LISTING,
     LOOPS_PER_PLAN,
@@ -32,7 +32,7 @@ KILL_REWARD = 10.0
 WIN_REWARD = 200.0
 
 
-@inlined
+@jitable
 def deploy(field: Field, start: Any, rules: Any) -> None:
     """Put everyone at the start. As in the game, like enemies are numbered in a random order."""
     units, count = field.units, len(field.units)
@@ -54,22 +54,22 @@ def deploy(field: Field, start: Any, rules: Any) -> None:
         )
 
 
-@inlined
+@jitable
 def set_goal(unit: Any, x: float, y: float) -> None:
     unit[c.GOAL_X] = min(max(x, 0.0), c.SIZE - 1.0)
     unit[c.GOAL_Y] = min(max(y, 0.0), c.SIZE - 1.0)
 
 
-@inlined
+@jitable
 def give_order(field: Field, i: int, action: int, now: int) -> None:
     """Replace an agent's order. Like the game, ignore one that the unit cannot carry out."""
     unit, stats = field.units[i], field.stats[i]
     unit[c.LAST_ACTION] = action
-    if action == c.NO_OP:
+    if action == NO_OP:
         return
     target = c.NOBODY
-    if action >= c.FIRST_TARGET:
-        target = action - c.FIRST_TARGET + (0 if stats[c.HEAL_RATE] > 0 else field.n_allies)
+    if action >= FIRST_TARGET:
+        target = action - FIRST_TARGET + (0 if stats[c.HEAL_RATE] > 0 else field.n_allies)
         if target >= len(field.units) or field.pairs[i, target, c.EFFECT] == 0:
             return
     if target != unit[c.VICTIM]:
@@ -82,7 +82,7 @@ def give_order(field: Field, i: int, action: int, now: int) -> None:
     set_goal(unit, unit[c.X] + MOVE_DISTANCE * dx, unit[c.Y] + MOVE_DISTANCE * dy)
 
 
-@inlined
+@jitable
 def act(field: Field, i: int, now: int) -> None:
     """One loop of a living unit: fight its target if that is in reach, or else walk."""
     units, unit = field.units, field.units[i]
@@ -121,7 +121,7 @@ def act(field: Field, i: int, now: int) -> None:
     take_stride(unit, field.stats[i, c.CROSSES], field.cells, now)
 
 
-@inlined
+@jitable
 def play_step(field: Field, start: int) -> None:
     units, count = field.units, len(field.units)
     # Whoever acts first wins a tied exchange, so a coin decides which side that is.
@@ -140,7 +140,7 @@ def play_step(field: Field, start: int) -> None:
             regenerate(units[i], field.stats[i], start + c.LOOPS_PER_STEP)
 
 
-@inlined
+@jitable
 def judge(field: Field) -> tuple[float, float, bool, bool]:
     """SMAC's unscaled reward, the shaped one, whether the battle is over, and whether it is won.
 
@@ -165,7 +165,7 @@ def judge(field: Field) -> tuple[float, float, bool, bool]:
     return abs(fall) + bonus, progress + bonus, not (allies_armed and enemies_armed), won
 
 
-@inlined
+@jitable
 def field_of(battle: int, arrays: Arrays) -> Field:
     return Field(
         arrays.units[battle],
@@ -180,7 +180,7 @@ def field_of(battle: int, arrays: Arrays) -> Field:
     )
 
 
-@register_jitable
+@jitable
 def report(battle: int, arrays: Arrays) -> None:
     """Write the time step for the units as they now stand."""
     field, rules, masks = field_of(battle, arrays), arrays.rules, arrays.action_mask[battle]
@@ -199,22 +199,22 @@ def report(battle: int, arrays: Arrays) -> None:
     write_state(field, rules, masks.shape[1], now, arrays.state[battle])
 
 
-@register_jitable
+@jitable
 def start_battle(battle: int, arrays: Arrays) -> None:
     deploy(field_of(battle, arrays), arrays.start, arrays.rules)
     report(battle, arrays)
 
 
-@register_jitable
+@jitable
 def advance_battle(battle: int, arrays: Arrays) -> None:
     field, masks = field_of(battle, arrays), arrays.action_mask[battle]
     now = (arrays.steps[battle] - 1) * c.LOOPS_PER_STEP
     for i in range(field.n_allies):
         action = arrays.action[battle, i]
-        if masks[i, c.NO_OP]:
-            action = c.NO_OP
+        if masks[i, NO_OP]:
+            action = NO_OP
         elif not (0 <= action < masks.shape[1] and (masks[i, action] or arrays.unmasked[0])):
-            action = c.STOP
+            action = STOP
         give_order(field, i, action, now)
     play_step(field, now)
     report(battle, arrays)

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.columns import Field, inlined
+from marl_zoo.envs.smac.columns import Field
 
 LOOPS_PER_PLAN = 2
 LOOPS_PER_LISTING = 4
@@ -13,7 +14,7 @@ SIDE_MEMORY = 8  # loops for which a unit keeps to the side that it chose
 MAX_TURNS = 4
 
 
-@inlined
+@jitable
 def list_neighbours(field: Field) -> None:
     """Note who could touch whom in the next few loops, so that a stride checks only those."""
     units, neighbours = field.units, field.neighbours
@@ -24,12 +25,10 @@ def list_neighbours(field: Field) -> None:
         x, y, count = units[i, c.X], units[i, c.Y], 0
         for j in range(i):
             dx, dy = units[j, c.X] - x, units[j, c.Y] - y
+            near = dx * dx + dy * dy < field.pairs[i, j, c.NEARBY_SQUARED]
             # Written always and kept sometimes, which is faster than an unpredictable branch.
-            near = (dx * dx + dy * dy < field.pairs[i, j, c.NEARBY_SQUARED]) & (
-                units[j, c.HEALTH] > 0
-            )
             neighbours[i, count + 1] = j
-            count += int(near)
+            count += int(near & (units[j, c.HEALTH] > 0))
         neighbours[i, 0] = count
         for slot in range(1, count + 1):
             j = neighbours[i, slot]
@@ -37,7 +36,7 @@ def list_neighbours(field: Field) -> None:
             neighbours[j, neighbours[j, 0]] = i
 
 
-@inlined
+@jitable
 def heading(field: Field, i: int, goal_x: float, goal_y: float) -> tuple[float, float]:
     """The offset to the next point on the shortest way to the goal."""
     x, y = field.units[i, c.X], field.units[i, c.Y]
@@ -48,7 +47,7 @@ def heading(field: Field, i: int, goal_x: float, goal_y: float) -> tuple[float, 
     return goal_x - x, goal_y - y
 
 
-@inlined
+@jitable
 def stands_firm(field: Field, i: int, j: int) -> Any:
     """Whether i must go round j: a foe, a friend who is fighting, or one coming the other way."""
     unit, other = field.units[i], field.units[j]
@@ -57,7 +56,7 @@ def stands_firm(field: Field, i: int, j: int) -> Any:
     return foe | (other[c.FIRM] > 0) | (facing * (other[c.PACE] + other[c.HAS_GOAL]) < 0)
 
 
-@inlined
+@jitable
 def list_touching(field: Field, i: int) -> int:
     """Note the living neighbours that the next move could touch, and count them."""
     units, count = field.units, 0
@@ -70,7 +69,7 @@ def list_touching(field: Field, i: int) -> int:
     return count
 
 
-@inlined
+@jitable
 def jostle(
     field: Field, i: int, touching: int, step_x: float, step_y: float
 ) -> tuple[float, float]:
@@ -93,7 +92,7 @@ def jostle(
     return step_x + push_x, step_y + push_y
 
 
-@inlined
+@jitable
 def skirt(
     field: Field, i: int, touching: int, step_x: float, step_y: float, now: int
 ) -> tuple[float, float]:
@@ -119,10 +118,8 @@ def skirt(
                 ahead = math.sqrt(max(squared - contact * contact, 0.0))
                 aside = min(contact, math.sqrt(squared)) * unit[c.SIDE]
                 scale = math.sqrt(step_x * step_x + step_y * step_y) / squared
-                step_x, step_y = (
-                    (dx * ahead - dy * aside) * scale,
-                    (dy * ahead + dx * aside) * scale,
-                )
+                step_x = (dx * ahead - dy * aside) * scale
+                step_y = (dy * ahead + dx * aside) * scale
                 turned = True
                 friend = (i < field.n_allies) == (j < field.n_allies)
                 giving_way |= friend & (field.units[j, c.FIRM] == 0)
@@ -131,7 +128,7 @@ def skirt(
     return 0.0, 0.0
 
 
-@inlined
+@jitable
 def off_walls(cells: Any, crosses: float, x: float, y: float) -> tuple[float, float]:
     """The point pushed clear of the cells that cannot be crossed, so that units slide along."""
     column, row = int(x), int(y)
@@ -149,7 +146,7 @@ def off_walls(cells: Any, crosses: float, x: float, y: float) -> tuple[float, fl
     return x, y
 
 
-@inlined
+@jitable
 def plan_stride(field: Field, i: int, dx: float, dy: float, now: int) -> None:
     """Choose the next loops' stride along (dx, dy). With no offset, only give way to friends."""
     unit, stats = field.units[i], field.stats[i]
@@ -170,7 +167,7 @@ def plan_stride(field: Field, i: int, dx: float, dy: float, now: int) -> None:
     unit[c.STRIDE_X], unit[c.STRIDE_Y] = step_x / LOOPS_PER_PLAN, step_y / LOOPS_PER_PLAN
 
 
-@inlined
+@jitable
 def take_stride(unit: Any, crosses: float, cells: Any, now: int) -> None:
     step_x, step_y = unit[c.STRIDE_X], unit[c.STRIDE_Y]
     x, y = unit[c.X] + step_x, unit[c.Y] + step_y

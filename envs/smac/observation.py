@@ -3,48 +3,50 @@
 import math
 from typing import Any
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.columns import Field, inlined
+from marl_zoo.envs.smac.columns import Field
 from marl_zoo.envs.smac.combat import squared_distance
+from marl_zoo.envs.smac.interface import EAST, FIRST_TARGET, MOVES, NO_OP, NORTH, SOUTH, STOP, WEST
 
 SIGHT_RANGE = 9.0
 ORDER_RANGE = 6.0
 
 
-@inlined
+@jitable
 def compass(action: int) -> tuple[int, int]:
-    east, north = int(action == c.EAST), int(action == c.NORTH)
-    return east - int(action == c.WEST), north - int(action == c.SOUTH)
+    east, north = int(action == EAST), int(action == NORTH)
+    return east - int(action == WEST), north - int(action == SOUTH)
 
 
-@inlined
+@jitable
 def clear(row: Any) -> None:
     for column in range(len(row)):
         row[column] = 0
 
 
-@inlined
+@jitable
 def write_mask(field: Field, i: int, mask: Any) -> None:
     units = field.units
     clear(mask)
     if units[i, c.HEALTH] <= 0:
-        mask[c.NO_OP] = True
+        mask[NO_OP] = True
         return
-    mask[c.STOP] = True
-    for action in range(c.NORTH, c.FIRST_TARGET):
+    mask[STOP] = True
+    for action in range(NORTH, FIRST_TARGET):
         dx, dy = compass(action)
         mask[action] = field.cells[0, int(units[i, c.X]) + dx, int(units[i, c.Y]) + dy] == c.GROUND
     healer = field.stats[i, c.HEAL_RATE] > 0
     first, last = (0, field.n_allies) if healer else (field.n_allies, len(units))
     for j in range(first, last):
-        mask[c.FIRST_TARGET + j - first] = (
+        mask[FIRST_TARGET + j - first] = (
             (units[j, c.HEALTH] > 0)
             & (squared_distance(units, i, j) <= ORDER_RANGE**2)
             & (not (healer and field.stats[j, c.HEAL_RATE] > 0))
         )
 
 
-@inlined
+@jitable
 def write_traits(field: Field, j: int, shields: int, row: Any, column: int) -> None:
     """The shield and the type bits, which end every description of a unit."""
     stats = field.stats[j]
@@ -54,15 +56,15 @@ def write_traits(field: Field, j: int, shields: int, row: Any, column: int) -> N
         row[column + shields + int(stats[c.TYPE_BIT])] = 1
 
 
-@inlined
+@jitable
 def write_obs(field: Field, i: int, rules: Any, mask: Any, obs: Any) -> None:
     units, n_allies = field.units, field.n_allies
     clear(obs)
     if units[i, c.HEALTH] <= 0:
         return
-    for move in range(c.MOVES):
-        obs[move] = mask[c.NORTH + move]
-    column, n_enemies = c.MOVES, len(units) - n_allies
+    for move in range(MOVES):
+        obs[move] = mask[NORTH + move]
+    column, n_enemies = MOVES, len(units) - n_allies
     for seen in range(len(units)):
         enemy = seen < n_enemies
         j = seen + n_allies if enemy else seen - n_enemies
@@ -72,7 +74,7 @@ def write_obs(field: Field, i: int, rules: Any, mask: Any, obs: Any) -> None:
         dx, dy = units[j, c.X] - units[i, c.X], units[j, c.Y] - units[i, c.Y]
         squared = dx * dx + dy * dy
         if (squared < SIGHT_RANGE**2) & (units[j, c.HEALTH] > 0):
-            obs[column] = mask[c.FIRST_TARGET + seen] if enemy else True
+            obs[column] = mask[FIRST_TARGET + seen] if enemy else True
             obs[column + 1] = math.sqrt(squared) * (1 / SIGHT_RANGE)
             obs[column + 2] = dx * (1 / SIGHT_RANGE)
             obs[column + 3] = dy * (1 / SIGHT_RANGE)
@@ -83,7 +85,7 @@ def write_obs(field: Field, i: int, rules: Any, mask: Any, obs: Any) -> None:
     write_traits(field, i, int(rules[c.ALLY_SHIELDS]), obs, column + 1)
 
 
-@inlined
+@jitable
 def write_state(field: Field, rules: Any, n_actions: int, now: int, state: Any) -> None:
     clear(state)
     column = 0

@@ -7,26 +7,31 @@ import torch
 from pydantic import model_validator
 from torch import Tensor
 
-from marl_zoo.envs.base import EnvConfig, Frame, TimeStep
+from marl_zoo.envs.base import Frame, TimeStep
 from marl_zoo.envs.kernel_env import KernelEnv
 from marl_zoo.envs.smac import columns as c
 from marl_zoo.envs.smac.battle import load_battle, load_map
 from marl_zoo.envs.smac.columns import Arrays
-from marl_zoo.envs.smac.interface import Sizes, battle_spec
+from marl_zoo.envs.smac.interface import (
+    FIRST_TARGET,
+    MOVES,
+    Sizes,
+    SmacConfig,
+    battle_metrics,
+    battle_spec,
+)
 from marl_zoo.envs.smac.kernel import advance_battle, start_battle
 from marl_zoo.envs.smac.tables import build_tables, line_up
 
 NOTE = "Results from the built-in battle simulator, not from StarCraft II."
 
 
-class SimulatorConfig(EnvConfig):
+class SimulatorConfig(SmacConfig):
     input_files: ClassVar[tuple[str, ...]] = ("battle",)
 
     map_name: str | None = None
     battle: Path | None = None
     """A YAML file that describes a battle of your own."""
-    continuing_episode: bool = False
-    """Whether the time limit truncates an episode. By default it terminates it, as in SMAC."""
 
     @model_validator(mode="after")
     def _names_one_battle(self) -> Self:
@@ -44,8 +49,8 @@ class BattleSimulator(KernelEnv):
     Config = SimulatorConfig
     tensors: Arrays
 
-    def __init__(self, name: str, config: SimulatorConfig, **options: Any) -> None:
-        super().__init__(name, config, **options)
+    def __init__(self, name: str, config: SimulatorConfig, **batch: Any) -> None:
+        super().__init__(name, config, **batch)
         battle = load_battle(config.battle) if config.battle else load_map(str(config.map_name))
         self.soldiers = line_up(battle)
         tables = build_tables(battle, self.soldiers, config.continuing_episode)
@@ -55,10 +60,11 @@ class BattleSimulator(KernelEnv):
         has_healers = any(soldier.kind.healing for soldier in self.soldiers[:agents])
         ally_traits = int(tables["rules"][c.ALLY_SHIELDS]) + bits
         enemy_traits = int(tables["rules"][c.ENEMY_SHIELDS]) + bits
-        actions = c.FIRST_TARGET + max(enemies, agents if has_healers else 0)
+        actions = FIRST_TARGET + max(enemies, agents if has_healers else 0)
         sizes = Sizes(
             n_agents=agents,
             n_enemies=enemies,
+            move_width=MOVES,
             enemy_width=5 + enemy_traits,
             ally_width=5 + ally_traits,
             own_width=1 + ally_traits,
@@ -100,13 +106,9 @@ class BattleSimulator(KernelEnv):
             self.tensors.unmasked.fill_(False)
 
     def episode_metrics(self) -> dict[str, Tensor]:
-        dead, agents = self.tensors.units[..., c.HEALTH] <= 0, self.spec.n_agents
-        metrics = {
-            "win_rate": self.tensors.won,
-            "dead_allies": dead[:, :agents].sum(1),
-            "dead_enemies": dead[:, agents:].sum(1),
-        }
-        return {name: value.to(self.device, torch.float32) for name, value in metrics.items()}
+        dead, agents = self.fresh(self.tensors.units[..., c.HEALTH] <= 0), self.spec.n_agents
+        won = self.fresh(self.tensors.won)
+        return battle_metrics(won, dead[:, :agents].sum(1), dead[:, agents:].sum(1))
 
     def render(self, index: int = 0) -> Frame:
         from marl_zoo.envs.smac.picture import draw_battle

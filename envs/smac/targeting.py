@@ -2,15 +2,16 @@
 
 import math
 
+from marl_zoo.envs.kernels import jitable
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.columns import Field, inlined
+from marl_zoo.envs.smac.columns import Field
 from marl_zoo.envs.smac.combat import HELP_RADIUS, squared_distance, take_aim
 
 LOOPS_PER_SCAN = 8
 ALARM_LOOPS = 16  # how long a shot draws the attention of its victim's friends
 
 
-@inlined
+@jitable
 def choose_victim(field: Field, i: int, now: int) -> None:
     """Prefer agents in range, then its own attackers, then its current target, then the closest.
 
@@ -36,7 +37,7 @@ def choose_victim(field: Field, i: int, now: int) -> None:
     take_aim(field.units, i, best, now)
 
 
-@inlined
+@jitable
 def choose_patient(field: Field, i: int) -> None:
     """Finish healing one friend, then take the worst wounded within scan range."""
     unit = field.units[i]

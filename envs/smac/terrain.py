@@ -26,6 +26,8 @@ def read_terrain(terrain: str) -> NDArray[np.int8]:
             f"A terrain picture is {c.PLAYABLE} rows of {c.PLAYABLE} cells, each of them "
             '"." (ground), "#" (wall) or "^" (cliff), under `terrain: |`.'
         )
+    if not any("." in row for row in rows):
+        raise UserError('The terrain has no ground. Mark some cells with ".".')
     playable = np.array([[SYMBOLS[cell] for cell in row] for row in reversed(rows)], np.int8).T
     return np.ascontiguousarray(np.pad(playable, c.BORDER, constant_values=c.BEYOND))
 
