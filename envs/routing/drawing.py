@@ -73,8 +73,9 @@ class Picture:
         size = 10 if len(places) <= 30 else 6
         heads = (ends[:, 0] + 0.62 * along)[self.works]
         axes.quiver(
-            *heads.T, *direction[self.works].T, pivot="mid", color="0.15", units="dots", width=size / 5,
-            scale=1.25 / size, headwidth=4, headlength=4, headaxislength=3.5, zorder=3,
+            *heads.T, *direction[self.works].T, pivot="mid", color="0.15", units="dots",
+            width=size / 5, scale=1.25 / size,
+            headwidth=4, headlength=4, headaxislength=3.5, zorder=3,
         )  # fmt: skip
         for router, (x, y) in places.items():
             fill = "#cfe3ff" if router in network.agents else "white"

@@ -12,17 +12,24 @@ def clean(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
+def likeness(name: str) -> str:
+    """The same for names that differ only in letter case, letter width or a final stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+
+
 class RouterNames:
     """Finds a topology's routers, in any letter case that is unambiguous."""
 
     def __init__(self, routers: Sequence[str]) -> None:
         self.routers = routers
-        alike = Counter(router.casefold() for router in routers)
-        self._known = {name.casefold(): name for name in routers if alike[name.casefold()] == 1}
-        self._known |= {name: name for name in routers}
+        alike = Counter(likeness(router) for router in routers)
+        self._known = {likeness(name): name for name in routers if alike[likeness(name)] == 1}
+        self._exact = set(routers)
 
     def find(self, spelling: str, where: str) -> str:
+        if spelling in self._exact:
+            return spelling
         name = clean(spelling)
-        if router := self._known.get(name) or self._known.get(name.casefold()):
+        if router := name if name in self._exact else self._known.get(likeness(name)):
             return router
         raise UserError(f"{where}: {unknown('router', name, self.routers)}"[:500])

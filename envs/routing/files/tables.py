@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +16,12 @@ from marl_zoo.envs.routing.files.names import clean
 from marl_zoo.envs.routing.limits import LARGEST_NUMBER, MAX_TRAFFIC_VALUES
 from marl_zoo.envs.routing.network import Array
 
-HEADER_SEARCH_LINES = 50
+HEADER_SEARCH_LINES = 30
 SAMPLE_CELLS = 100_000
 SOURCE = ("source", "src", "from", "origin")
 TARGET = ("target", "dst", "dest", "destination", "to")
 
-WORD = re.compile(r"[a-df-zA-DF-Z>→]")
+WORD = "[a-zA-Z]{2}"
 # Numbers with a decimal point or a decimal comma, and perhaps with groups of thousands.
 NUMBER = {
     mark: re.compile(
@@ -38,13 +39,12 @@ class Header(NamedTuple):
     cells: list[str]
 
 
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in NUMBER.values())
+
+
 def first_lines(text: str) -> list[str]:
-    return [
-        match[0]
-        for match, _ in zip(
-            re.finditer(r"(?m)^.*$", text), range(HEADER_SEARCH_LINES), strict=False
-        )
-    ]
+    return [match[0] for match in islice(re.finditer(r"(?m)^.*$", text), HEADER_SEARCH_LINES)]
 
 
 def split_cells(line: str, delimiter: str) -> list[str]:
@@ -56,15 +56,17 @@ def split_cells(line: str, delimiter: str) -> list[str]:
     return [clean(cell) for cell in cells]
 
 
-def find_header(
-    text: str, score: Callable[[list[str]], int], *, has_words: bool = True
-) -> Header | None:
-    """The early line, and the delimiter, that give the cells with the best score above zero."""
+def find_header(text: str, score: Callable[[list[str]], int], mark: str) -> Header | None:
+    """The early line, and the delimiter, that give the cells with the best score above zero.
+
+    Only lines that contain the pattern `mark` are split, since rows of data may be very long.
+    """
     candidates = [
         Header(number, delimiter, split_cells(line.removeprefix("# "), delimiter))
         for number, line in enumerate(first_lines(text), start=1)
+        if re.search(mark, line)
         for delimiter in ";\t|, "
-        if (delimiter in line or delimiter == " ") and bool(WORD.search(line)) == has_words
+        if delimiter in line or delimiter == " "
     ]
     best = max(candidates, key=lambda header: score(header.cells), default=None)
     return best if best and score(best.cells) else None
@@ -107,7 +109,7 @@ class Table:
 
         sample = self._parse(content, dtype=object, nrows=header.line + SAMPLE_CELLS // width + 10)
         self.decimal = self._decimal_mark(sample[list(number_columns)])
-        text_columns = dict.fromkeys(set(range(width + 1)) - set(number_columns), "category")
+        text_columns = dict.fromkeys(set(range(width + 1)) - set(number_columns), object)
         self.rows = self._parse(content, dtype=text_columns, decimal=self.decimal)
         if self.rows.empty:
             raise UserError(f"{path}: there are no rows below the header on line {header.line}.")
@@ -164,11 +166,12 @@ class Table:
         return "."
 
     def words(self, column: int) -> pd.Series:
-        """A text column that has a value in every row, as categories."""
-        cells = self.rows[column].map(clean, na_action="ignore")
+        """A text column that has a value in every row."""
+        cells = self.rows[column]
+        cells = cells.map({word: clean(word) for word in cells.dropna().unique()})
         if (missing := cells.isna() | (cells == "")).any():
             raise self._missing(missing.idxmax(), column)
-        return cells.astype("category")
+        return cells
 
     def numbers(self, columns: Sequence[int], blank: float | None = None) -> Array:
         """[rows, columns] of non-negative numbers. Empty cells become `blank`, or are refused."""

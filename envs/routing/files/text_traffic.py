@@ -32,16 +32,18 @@ def read_table(path: Path, names: RouterNames, order: Sequence[str]) -> TrafficT
         found = [bool(tables.columns_named(cells, each)) for each in LONG_ROLES.values()]
         return sum(found) if all(found[:2]) and not any(map(PAIR.fullmatch, cells)) else 0
 
-    def all_numbers(cells: list[str]) -> int:
-        filled, patterns = [cell for cell in cells if cell], tables.NUMBER.values()
-        return len(filled) >= 4 and any(all(map(each.fullmatch, filled)) for each in patterns)
+    def wide_score(cells: list[str]) -> int:
+        return sum(bool(PAIR.fullmatch(cell)) for cell in cells)
+
+    def is_matrix(cells: list[str]) -> int:
+        return sum(map(tables.is_number, cells)) >= max(4, 0.75 * sum(map(bool, cells)))
 
     text = read_text(path, limits.MAX_TRAFFIC_BYTES)
-    if header := tables.find_header(text, long_score):
+    if header := tables.find_header(text, long_score, tables.WORD):
         return _long(path, text, header, names)
-    if header := tables.find_header(text, lambda c: sum(map(bool, map(PAIR.fullmatch, c)))):
+    if header := tables.find_header(text, wide_score, "[>→]"):
         return _wide(path, text, header, names)
-    if header := tables.find_header(text, all_numbers, has_words=False):
+    if header := tables.find_header(text, is_matrix, r"\d"):
         return _headerless(path, text, header, names, order)
     raise _unknown_layout(path, 1)
 
@@ -56,9 +58,8 @@ def _unknown_layout(path: Path, line: int) -> UserError:
 def _time_columns(header: Header, candidates: Sequence[int]) -> list[int]:
     """The column of times, or a column of dates and then one of times of day."""
     cells = [cell if column in candidates else "" for column, cell in enumerate(header.cells)]
-    return list(
-        dict.fromkeys(tables.columns_named(cells, ["date"]) + tables.columns_named(cells, TIME))
-    )
+    date, time = (tables.columns_named(cells, [name]) for name in ("date", "time"))
+    return date + time if date and time else tables.columns_named(cells, TIME)
 
 
 def _time_labels(table: Table, columns: Sequence[int]) -> pd.Series:
@@ -89,7 +90,9 @@ def _wide(path: Path, text: str, header: Header, names: RouterNames) -> TrafficT
         c for c in others[:1] if c < min(columns.values())
     ]
     for column in others:
-        if column not in time_columns and (column or header.cells[0]):
+        # Remarks are passed over, but numbers may be a demand under a misspelt heading.
+        has_numbers = table.rows[column].dropna().map(tables.is_number).astype(bool).mean() > 0.5
+        if has_numbers and column not in time_columns and (column or header.cells[0]):
             raise UserError(
                 f"{where}: column {column + 1}, {header.cells[column]!r}, is neither the time nor "
                 "SOURCE>TARGET. Rename or remove it."
@@ -161,11 +164,9 @@ def _headerless(
     size = max(column for column, cell in enumerate(first.cells) if cell) + 1
     # A full row above the numbers is a header or a damaged matrix, not a title.
     for number, line in enumerate(tables.first_lines(text)[: first.line - 1], start=1):
-        cells = [cell for cell in tables.split_cells(line, first.delimiter) if cell]
-        has_number = any(map(tables.NUMBER["."].fullmatch, cells))
-        if not line.startswith("#") and (
-            len(cells) == size or (has_number and 2 * len(cells) > size)
-        ):
+        cells = tables.split_cells(line, first.delimiter)
+        is_damaged = 2 * len(cells) > size and any(map(tables.is_number, cells))
+        if not line.startswith("# ") and (sum(map(bool, cells)) >= size or is_damaged):
             raise _unknown_layout(path, number)
     columns = matrix_columns(f"{path}, line {first.line}", size, names, order)
     check_shape(path, text.count("\n") - first.line, len(columns))

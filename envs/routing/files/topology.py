@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -16,7 +16,7 @@ from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.routing import limits
 from marl_zoo.envs.routing.files import tables
 from marl_zoo.envs.routing.files.content import child_text, kind_of, read_text, read_xml, to_number
-from marl_zoo.envs.routing.files.names import clean
+from marl_zoo.envs.routing.files.names import clean, likeness
 from marl_zoo.envs.routing.topology import Link, Pair, Topology, name_order, with_reverse_links
 
 ROLES = {
@@ -86,7 +86,9 @@ def _link(where: str, ends: Pair, capacity: Any, weight: Any) -> Link:
 def _edge_list(path: Path, default_capacity: float | None) -> tuple[list[Link], list[str]]:
     text = read_text(path, limits.MAX_TOPOLOGY_BYTES)
     header = tables.find_header(
-        text, lambda cells: sum(bool(tables.columns_named(cells, each)) for each in ROLES.values())
+        text,
+        lambda cells: sum(bool(tables.columns_named(cells, each)) for each in ROLES.values()),
+        tables.WORD,
     )
     columns = tables.named_columns(path, header, ROLES) if header else {}
     required = {"source", "target"} | (set() if default_capacity else {"capacity"})
@@ -115,8 +117,10 @@ def _edge_list(path: Path, default_capacity: float | None) -> tuple[list[Link], 
     spellings: dict[str, str] = {}
     for row, (line, *ends) in enumerate(zip(sources.index, sources, targets, strict=True)):
         for name in ends:
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                raise table.error(line, f"{name} and {other} differ only in case. Use one spelling")
+            if (other := spellings.setdefault(likeness(name), name)) != name:
+                raise table.error(
+                    line, f"{name} and {other} look like one router. Use one spelling"
+                )
         pair = (ends[0], ends[1])
         if pair in links:
             raise table.error(
@@ -203,12 +207,17 @@ def _node_link(path: Path, document: Any) -> nx.Graph:
     ):
         raise UserError(f'{path}: expected node-link JSON, with "nodes" and "links" (or "edges").')
     key = "links" if "links" in document else "edges"
-    ends = {(str(link["source"]), str(link["target"])) for link in document[key]}
+    for number, node in enumerate(document["nodes"]):
+        node["id"] = clean(node.get("id", number))
+    declared = {node["id"] for node in document["nodes"]}
+    for link in document[key]:
+        link["source"], link["target"] = _declared_ends(
+            path, link["source"], link["target"], declared
+        )
+    ends = {(link["source"], link["target"]) for link in document[key]}
     # A file that does not say whether it is directed shows it by listing both directions.
     directed = any((b, a) in ends for a, b in ends if a != b)
     graph = nx.node_link_graph(document, directed=directed, edges=key)
-    if len(graph) != len(document["nodes"]):
-        raise UserError(f'{path}: "nodes" must list each router of the links, once, by its "id".')
     if graph.number_of_edges() != len(document[key]):
         raise UserError(
             f'{path}: a link is listed twice. Set "directed" or "multigraph" to true, or remove it.'
@@ -220,10 +229,22 @@ def _sndlib(path: Path, root: ElementTree.Element) -> nx.Graph:
     if (structure := root.find("{*}networkStructure")) is None:
         raise UserError(f"{path}: neither GraphML nor an SNDlib network with a networkStructure.")
     graph = nx.MultiGraph()
-    graph.add_nodes_from(node.attrib["id"].strip() for node in structure.iterfind("*/{*}node"))
+    graph.add_nodes_from(clean(node.attrib["id"]) for node in structure.iterfind("*/{*}node"))
     for link in structure.iterfind("*/{*}link"):
         # Additional modules are for sale, not installed.
         capacity = child_text(link, "preInstalledModule/capacity")
         installed = capacity if capacity.strip("0.") else None
-        graph.add_edge(child_text(link, "source"), child_text(link, "target"), capacity=installed)
+        ends = _declared_ends(path, child_text(link, "source"), child_text(link, "target"), graph)
+        graph.add_edge(*ends, capacity=installed)
     return graph
+
+
+def _declared_ends(path: Path, source: object, target: object, declared: Container[str]) -> Pair:
+    ends = clean(source), clean(target)
+    for name in ends:
+        if name not in declared:
+            raise UserError(
+                f"{path}: link {'>'.join(ends)} ends at {name!r}, which is not the id of a node. "
+                "Correct it, or add the node."
+            )
+    return ends
