@@ -3,17 +3,19 @@ algorithm: marl_zoo.agents.maddpg.algorithm:Maddpg
 
 tuned:
   "*":
-    n_timesteps: 400_000
-    num_envs: 32
+    n_timesteps: 1_500_000
+    num_envs: 64
     batch_size: 256
     buffer_size: 200_000
     learning_starts: 4_000
-    updates_per_step: 0.0625
+    updates_per_step: 0.015625
+    critic_layers: [128, 64, 16]
     gamma: 0.9
-    tau: 0.02
-    actor_lr: 1e-3
+    n_step: 5
+    tau: 0.05
+    actor_lr: 2e-3
     critic_lr: 3e-3
-    anneal_lr: true
+    final_lr_share: 0.02
     noise: 0.7
     final_noise: 0.3
     current_teammates: true
@@ -23,12 +25,31 @@ tuned:
     shaped_reward: true
   "packet_routing*":
     n_timesteps: 48_000
+    num_envs: 16
     batch_size: 128
-    buffer_size: 8_000
+    buffer_size: 3_000
     learning_starts: 1_000
     updates_per_step: 0.125
-    gamma: 0
     critic_layers: [32, 32]
+    gamma: 0
+    n_step: 1
+    actor_lr: 3e-4
+    logit_penalty: 1e-4
+    noise: 1.0
+    final_noise: 0.3
+    normalise_rewards: false
+    neutral_action: expected
+    top_features: 8
+    team_critic: true
+  "packet_routing_small": &layered
+    n_timesteps: 32_000
+    actor_lr: 1e-3
     logit_penalty: 1e-5
     noise: 0.5
     final_noise: 0.2
+    neutral_action: even
+    top_features: null
+    team_critic: false
+  "packet_routing_large":
+    <<: *layered
+    n_timesteps: 64_000

@@ -1,13 +1,13 @@
 """The one learner of the MADDPG family."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from marl_zoo.agents.algorithm import Algorithm, Metrics
 from marl_zoo.agents.maddpg.config import MaddpgConfig
-from marl_zoo.agents.maddpg.critics import CRITICS, CriticInput
+from marl_zoo.agents.maddpg.critics import CRITICS
 from marl_zoo.agents.maddpg.critics.attention import AttentionCritic
-from marl_zoo.agents.maddpg.features import RawActions, Top
+from marl_zoo.agents.maddpg.inputs import CriticInput, FeatureReader, RawReader, Reader, Scene
 from marl_zoo.agents.maddpg.policy import Actors
 from marl_zoo.agents.maddpg.replay import Situation, TransitionReplay, Transitions
 from marl_zoo.agents.networks.optimizers import (
@@ -16,6 +16,7 @@ from marl_zoo.agents.networks.optimizers import (
     make_optimizer,
     set_learning_rate,
 )
+from marl_zoo.agents.networks.products import keep_freed_memory
 from marl_zoo.agents.networks.targets import soft_update, target_copy
 from marl_zoo.agents.replay import Decision
 from marl_zoo.envs.action_features import ActionFeatures
@@ -24,14 +25,24 @@ from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.spec import EnvSpec
 
+TINY = 1e-20
+
 
 class Maddpg(Algorithm):
-    """Local actors, each trained through its own centralised critic (Lowe et al., 2017)."""
+    """Local actors, each trained through its own centralised critic (Lowe et al., 2017).
+
+    Agent i's critic regresses Qᵢ(o, a) on rᵢ + γ Q'ᵢ(o', μ'(o')) (their equation 6), and its
+    actor ascends Qᵢ(o, μᵢ(oᵢ), a₋ᵢ) (equation 5). Unlike their code, this updates all agents at
+    once on one batch, clips each agent's whole gradient and not each tensor's, explores boxes
+    and splits with Gaussian noise, and makes discrete actions exactly one-hot.
+    """
 
     Config = MaddpgConfig
     action_kinds = ("box", "splits", "discrete")
     config: MaddpgConfig
     policy: Actors
+    reward_power: Tensor
+    reward_batches: Tensor
 
     @classmethod
     def build_policy(cls, spec: EnvSpec, config: MaddpgConfig) -> Actors:
@@ -47,35 +58,32 @@ class Maddpg(Algorithm):
         action_features: ActionFeatures | None = None,
     ) -> None:
         super().__init__(spec, config, device=device, generator=generator)
-        self.policy = self.build_policy(spec, config)
-        self.uses_features = config.action_features and action_features is not None
-        self.features = (
-            Top(action_features, config.x_top, config.x_gain)
-            if self.uses_features
-            else RawActions(spec)
+        keep_freed_memory()
+        self.policy = self.build_policy(spec, config).to(device)
+        space = self.policy.action_space
+        self.reader: Reader = (
+            FeatureReader(spec, space, action_features.to(device), config)
+            if config.action_features and action_features is not None
+            else RawReader(spec, space)
         )
-        self.to(device)
-        zeros = torch.zeros(1, spec.n_agents, spec.action_size, device=device)
-        self.neutral = self.policy.action_space(zeros, None) if self.uses_features else zeros
-        size = self.features(torch.ones(1, spec.state_size, device=device), self.neutral).shape[-1]
-        observed = 0 if self.uses_features else spec.n_agents * spec.obs_size
-        self.critic = CRITICS[config.critic](spec, config, observed, size)
+        sizes = self.reader.observation_size, self.reader.action_size
+        self.critic = CRITICS[config.critic](spec, config, *sizes)
         self.target_actors = target_copy(self.policy.network)
         self.target_critic = target_copy(self.critic)
         self.register_buffer("reward_power", torch.zeros(()))
-        self.register_buffer("reward_count", torch.zeros(()))
+        self.register_buffer("reward_batches", torch.zeros(()))
         self.to(device)
-        self.actor_parameters = list(self.policy.parameters())
-        self.critic_parameters = list(self.critic.parameters())
-        self.target_parameters = [
-            *self.target_actors.parameters(),
-            *self.target_critic.parameters(),
-        ]
+
+        self.trained: dict[str, list[Tensor]] = {
+            "actor": list(self.policy.parameters()),
+            "critic": list(self.critic.parameters()),
+        }
+        self.targets = [*self.target_actors.parameters(), *self.target_critic.parameters()]
         self.optimizers = {
             "actor": make_optimizer(
-                self.actor_parameters, config.actor_lr, weight_decay=config.actor_weight_decay
+                self.trained["actor"], config.actor_lr, weight_decay=config.actor_weight_decay
             ),
-            "critic": make_optimizer(self.critic_parameters, config.critic_lr),
+            "critic": make_optimizer(self.trained["critic"], config.critic_lr),
         }
         self.noise = config.noise
 
@@ -85,9 +93,9 @@ class Maddpg(Algorithm):
     def schedule(self, steps: int, progress: float) -> None:
         config = self.config
         self.noise = config.noise + progress * (config.final_noise - config.noise)
-        if config.anneal_lr:
-            set_learning_rate(self.optimizers["actor"], config.actor_lr * (1 - progress))
-            set_learning_rate(self.optimizers["critic"], config.critic_lr * (1 - progress))
+        share = 1 + progress * (config.final_lr_share - 1)
+        set_learning_rate(self.optimizers["actor"], config.actor_lr * share)
+        set_learning_rate(self.optimizers["critic"], config.critic_lr * share)
 
     def policy_replaced(self) -> None:
         self.target_actors.load_state_dict(self.policy.network.state_dict())
@@ -99,87 +107,93 @@ class Maddpg(Algorithm):
         if self.spec.action_kind == "discrete":
             noise = self._gumbel(logits)
         else:
-            noise = torch.empty_like(logits).normal_(0, self.noise, generator=self.generator)
+            noise = self.noise * torch.empty_like(logits).normal_(generator=self.generator)
         return Decision(self.policy.action_space(logits + noise, now.action_mask), memory)
-
-    def _gumbel(self, like: Tensor) -> Tensor:
-        uniform = torch.empty_like(like).uniform_(1e-10, 1, generator=self.generator)
-        return -(-uniform.log()).log()
-
-    def _relaxed(self, logits: Tensor, now: Situation) -> Tensor:
-        if self.spec.action_kind == "discrete":
-            scores = masked_logits(logits + self._gumbel(logits), now.action_mask)
-            soft = scores.softmax(-1)
-            return self._encode(scores.argmax(-1)) + (soft - soft.detach())
-        return self._encode(self.policy.action_space(logits, now.action_mask))
-
-    def _encode(self, action: Tensor) -> Tensor:
-        space = self.policy.action_space
-        if self.spec.action_kind == "discrete":
-            return nn.functional.one_hot(action, self.spec.action_size).float()
-        if self.spec.action_kind == "box" and not self.uses_features:
-            return (action - space.centre) / space.radius.clamp(min=1e-9)
-        return action
-
-    def _inputs(self, now, own, others, greedy) -> CriticInput:
-        obs = now.obs.flatten(1)
-        neutral = self.neutral.expand_as(own)
-        if self.uses_features:
-            obs = obs[:, :0]
-            if self.config.x_neutral == "policy":
-                neutral = greedy
-        return CriticInput(obs, now.state, own, others, neutral, self.features)
 
     def update(self, batch: Transitions) -> Metrics:
         config = self.config
-        now = batch.now._replace(obs=self.policy.normalise(batch.now.obs))
-        with torch.no_grad():
-            target = batch.reward.T
-            if config.normalise_rewards:
-                self.reward_count += 1
-                self.reward_power.lerp_(target.square().mean(), 1 / self.reward_count)
-                target = target * (self.reward_power + 1e-20).rsqrt()
-            if batch.after is not None:
-                after = batch.after._replace(obs=self.policy.normalise(batch.after.obs))
-                logits = self.target_actors(after.obs.transpose(0, 1)).transpose(0, 1)
-                action = self._relaxed(logits, after)
-                value = self.target_critic(self._inputs(after, action, action, action))
-                target = target + batch.discount * value
-        obs = now.obs
-        if config.x_obs_noise:
-            obs = obs + torch.empty_like(obs).normal_(
-                0, config.x_obs_noise, generator=self.generator
-            )
-        logits = self.policy.logits(obs)
-        own = self._relaxed(logits, now)
-        greedy = own.detach()
-        taken = self._encode(batch.action)
-        value = self.critic(self._inputs(now, taken, taken, greedy))
-        critic_loss = (value - target).square().mean(1).sum()
-        self._descend("critic", critic_loss, self.critic_parameters)
+        target = self.td_target(batch)
+        logits, action, scene = self._consider(batch.now)
+        taken = self._as_vector(batch.action)
 
-        others = greedy if config.current_teammates else taken
-        own_value = self.critic(self._inputs(now, own, others, greedy))
+        value = self.critic(CriticInput(self.reader, scene, taken, taken))
+        critic_loss = (value - target).square().mean(1).sum()
+        self._descend("critic", critic_loss)
+
+        teammates = scene.expected if config.current_teammates else taken
+        own_value = self.critic(CriticInput(self.reader, scene, action, teammates))
         real = self.policy.action_space.real
-        penalty = (logits.square() * real).sum(-1) / real.sum(-1)
-        actor_loss = ((config.logit_penalty * penalty - own_value.T) * now.alive).mean(0).sum()
-        self._descend("actor", actor_loss, self.actor_parameters)
-        if config.gamma:
-            soft_update(
-                self.target_parameters, self.actor_parameters + self.critic_parameters, config.tau
-            )
+        penalty = (logits.square() * (real / real.sum(-1, keepdim=True))).sum(-1)
+        actor_losses = (config.logit_penalty * penalty - own_value.T) * batch.now.alive
+        actor_loss = actor_losses.mean(0).sum()
+        self._descend("actor", actor_loss)
+
+        soft_update(self.targets, self.trained["actor"] + self.trained["critic"], config.tau)
         return {
-            "critic_loss": critic_loss.detach(),
-            "actor_loss": actor_loss.detach(),
+            "critic_loss": critic_loss.detach() / self.spec.n_agents,
+            "actor_loss": actor_loss.detach() / self.spec.n_agents,
         }
 
-    def _descend(self, name: str, loss: Tensor, parameters: list[Tensor]) -> None:
-        for parameter, gradient in zip(
-            parameters, torch.autograd.grad(loss, parameters), strict=True
-        ):
+    @torch.no_grad()
+    def td_target(self, batch: Transitions) -> Tensor:
+        """[N, B]. A dead agent's critic bootstraps too, since its team may yet earn rewards."""
+        reward = batch.reward.T
+        if self.config.normalise_rewards:
+            self.reward_batches += 1
+            self.reward_power.lerp_(reward.square().mean(), 1 / self.reward_batches)
+            reward = reward * (self.reward_power + TINY).rsqrt()
+        if batch.after is None:
+            return reward
+        _, action, scene = self._consider(batch.after, self.target_actors)
+        value: Tensor = self.target_critic(CriticInput(self.reader, scene, action, action))
+        return reward + batch.discount * value
+
+    @torch.no_grad()
+    def attention(self, now: TimeStep, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Each head's value and weight, [B, N, K]. Their products sum to the agent's Q-value."""
+        if not isinstance(self.critic, AttentionCritic):
+            raise UserError(f"The {self.config.critic} critic has no attention. Use att_maddpg.")
+        _, _, scene = self._consider(Situation(now.obs, now.state, now.action_mask, now.alive))
+        taken = self._as_vector(action)
+        values, weights = self.critic.explain(CriticInput(self.reader, scene, taken, taken))
+        return values.transpose(0, 1), weights.transpose(0, 1)
+
+    def _consider(
+        self, now: Situation, actors: torch.nn.Module | None = None
+    ) -> tuple[Tensor, Tensor, Scene]:
+        """The actors' logits and differentiable actions [B, N, A], and the critics' scene."""
+        now = now._replace(obs=self.policy.normalise(now.obs))
+        logits = self.policy.logits(now.obs, actors)
+        if self.spec.action_kind == "discrete":
+            # Straight-through Gumbel-softmax: one-hot in value, soft in gradient.
+            scores = masked_logits(logits + self._gumbel(logits), now.action_mask)
+            soft = scores.permute(1, 2, 0).softmax(1).permute(2, 0, 1)
+            action = self._as_vector(scores.argmax(-1)) + (soft - soft.detach())
+        else:
+            action = self.policy.action_space(logits, now.action_mask)
+        return logits, action, self.reader.scene(now, action.detach())
+
+    def _gumbel(self, like: Tensor) -> Tensor:
+        uniform = torch.empty_like(like).uniform_(TINY, 1, generator=self.generator)
+        return -(-uniform.log()).log()
+
+    def _as_vector(self, action: Tensor) -> Tensor:
+        if self.spec.action_kind != "discrete":
+            return action
+        choices = torch.arange(self.spec.action_size, device=action.device)
+        return (action.unsqueeze(-1) == choices).float()
+
+    def _descend(self, name: str, loss: Tensor) -> None:
+        parameters = self.trained[name]
+        gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
+        # Stacks of equal height belong to the same agents, or groups of agents.
+        stacks: dict[int | None, list[Tensor]] = {}
+        for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
-        for size in {len(each) for each in parameters}:
-            clip_gradients_per_agent(
-                [each for each in parameters if len(each) == size], self.config.max_grad_norm
-            )
+            if gradient is not None:
+                height = len(parameter) if parameter.dim() == 3 else None
+                stacks.setdefault(height, []).append(parameter)
+        for height, members in stacks.items():
+            clip = clip_gradients if height is None else clip_gradients_per_agent
+            clip(members, self.config.max_grad_norm)
         self.optimizers[name].step()

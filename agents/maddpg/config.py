@@ -28,11 +28,13 @@ class MaddpgConfig(AgentConfig):
     critic_layers: tuple[PositiveInt, ...] = Field(default=(64, 64), min_length=2)
 
     gamma: float = Field(default=0.95, ge=0, le=1)
+    n_step: PositiveInt = 1
+    """How many rewards a critic's target sums before it bootstraps."""
     tau: float = Field(default=0.01, gt=0, le=1)
     actor_lr: PositiveFloat = 1e-2
     critic_lr: PositiveFloat = 1e-2
-    anneal_lr: bool = False
-    """Lower both learning rates linearly to zero over the run."""
+    final_lr_share: float = Field(default=1.0, ge=0, le=1)
+    """Both learning rates fall linearly to this share of themselves over the run."""
     max_grad_norm: PositiveFloat = 0.5
     logit_penalty: NonNegativeFloat = 1e-3
     actor_weight_decay: NonNegativeFloat = 0.0
@@ -48,17 +50,21 @@ class MaddpgConfig(AgentConfig):
 
     current_teammates: bool = False
     """In an actor's loss, teammates act as they would now, not as they did in the replay."""
-    action_features: bool = False
-    """Where the environment offers action features, critics read them in place of observations
-    and raw actions."""
     normalise_observations: bool = False
     normalise_rewards: bool = False
+    """Divide rewards by their running root mean square."""
 
-    x_neutral: str = "even"
-    x_top: int = 0
-    x_obs_noise: float = 0.0
-    x_gain: float = 1.0
-    x_nstep: int = 1
+    action_features: bool = False
+    """Where the environment offers action features, critics read them in place of observations
+    and raw actions. The next two settings apply only then."""
+    neutral_action: Literal["even", "expected"] = "even"
+    """What stands in for an action that a critic's input leaves out: even splits, or what that
+    agent's actor does on its observation."""
+    top_features: PositiveInt | None = None
+    """Read only this many features, largest first."""
+    team_critic: bool = False
+    """All agents' critics share all their weights, whatever their spaces."""
+    x_gain: float = 3.0
 
     @model_validator(mode="after")
     def _check_buffer(self) -> Self:

@@ -1,6 +1,7 @@
 """The deterministic local actors."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
 from marl_zoo.agents.networks.layers import group_equal, stacked_mlp
@@ -9,6 +10,8 @@ from marl_zoo.agents.policy import Policy
 from marl_zoo.envs.spec import EnvSpec
 
 MAX_DEVIATIONS = 5.0
+# Actors start near the middle of their action space, with no quirks to unlearn.
+OUTPUT_GAIN = 0.1
 
 
 def equal_space_groups(spec: EnvSpec) -> list[int]:
@@ -35,6 +38,9 @@ class Actors(Policy):
             fan_in=spec.obs_sizes,
             groups=None if config.sharing == "none" else equal_space_groups(spec),
         )
+        with torch.no_grad():
+            for parameter in self.network[-1].parameters():
+                parameter.mul_(OUTPUT_GAIN)
 
     def normalise(self, obs: Tensor) -> Tensor:
         if self.normaliser is None:
@@ -43,9 +49,9 @@ class Actors(Policy):
         # A column that barely varied in training must not swamp the rest when it finally does.
         return standardised.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
-    def logits(self, normalised_obs: Tensor) -> Tensor:
-        """From [B, N, O] to unbounded scores [B, N, A]."""
-        logits: Tensor = self.network(normalised_obs.transpose(0, 1))
+    def logits(self, normalised_obs: Tensor, network: nn.Module | None = None) -> Tensor:
+        """From [B, N, O] to unbounded scores [B, N, A], by our own network or a copy of it."""
+        logits: Tensor = (network or self.network)(normalised_obs.transpose(0, 1))
         return logits.transpose(0, 1)
 
     def forward(self, obs: Tensor, action_mask: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

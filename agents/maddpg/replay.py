@@ -23,7 +23,7 @@ class Situation(NamedTuple):
 class Transitions(NamedTuple):
     now: Situation
     action: Tensor
-    reward: Tensor  # [B, N]
+    reward: Tensor  # [B, N]: the discounted sum of up to `n_step`
     discount: Tensor  # [B]: the weight of the value of `after`; zero after termination
     after: Situation | None  # None when gamma is zero
 
@@ -65,7 +65,8 @@ class TransitionReplay(Replay):
         reward = self._take("reward", index)
         discount = gamma * ~self._take("terminated", index)
         following = self.following(index)
-        for _ in range(self.config.x_nstep - 1):
+        for _ in range(self.config.n_step - 1):
+            # Sums stop early at the end of an episode, or of what has been played so far.
             goes_on = self.acted[following]
             reward += (discount * goes_on).unsqueeze(-1) * self._take("reward", following)
             discount = torch.where(

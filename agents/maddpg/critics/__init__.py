@@ -1,9 +1,10 @@
 """Centralised critics by name."""
 
 from marl_zoo.agents.maddpg.critics.attention import AttentionCritic
-from marl_zoo.agents.maddpg.critics.base import Critic, CriticInput
+from marl_zoo.agents.maddpg.critics.base import Critic
 from marl_zoo.agents.maddpg.critics.dense import DenseCritic
 from marl_zoo.agents.maddpg.critics.k_head import KHeadCritic
+from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.envs.registry import Registry
 
 __all__ = ["CRITICS", "Critic", "CriticInput", "register_critic"]

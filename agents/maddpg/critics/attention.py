@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
-from marl_zoo.agents.maddpg.critics.base import CriticInput
 from marl_zoo.agents.maddpg.critics.k_head import KHeadCritic
+from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.envs.spec import EnvSpec
 
 

@@ -1,80 +1,71 @@
-"""What a centralised critic is given, and what it returns."""
+"""The interface of a centralised critic, and the layers that one is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
+from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.agents.maddpg.policy import equal_space_groups
 from marl_zoo.agents.networks.layers import StackedLinear, stacked_mlp
-from marl_zoo.envs.action_features import ActionFeatures
+from marl_zoo.agents.networks.products import linear
 from marl_zoo.envs.spec import EnvSpec
 
 
-@dataclass(frozen=True)
-class CriticInput:
-    """A batch as each agent's critic sees it: row i of every view [N, B, .] is agent i's.
+class Encoder(nn.Module):
+    """A perceptron per agent over observations [B, C] followed by a view [N, B, F] of actions.
 
-    Only agent i's own action carries a gradient in row i, so no critic trains a teammate's actor.
+    The two are never joined. All agents' observation weights then make one wide product, and an
+    actor's gradient passes through the action weights alone.
     """
 
-    observations: Tensor  # [B, observation_size]
-    state: Tensor  # [B, S]
-    own_action: Tensor  # [B, N, A]
-    teammate_action: Tensor  # [B, N, A]
-    neutral_action: Tensor  # [B, N, A]: stands in for the actions that a view leaves out
-    features: ActionFeatures
+    def __init__(self, first: StackedLinear, rest: nn.Module) -> None:
+        super().__init__()
+        self.first = first
+        self.rest = rest
 
-    def joint(self) -> Tensor:
-        """[N, B, action_size]: everybody's actions."""
-        if self.own_action is self.teammate_action:
-            same_for_all: Tensor = self.features(self.state, self.own_action)
-            return same_for_all.expand(self.own_action.shape[1], -1, -1)
-        return self.features.unilateral(self.state, self.own_action, self.teammate_action)
-
-    def own(self) -> Tensor:
-        """[N, B, action_size]: the agent's own action, and nothing of its teammates'."""
-        return self.features.unilateral(self.state, self.own_action, self.neutral_action)
-
-    def teammates(self) -> Tensor:
-        """[N, B, action_size]: the teammates' actions, and nothing of the agent's own."""
-        return self.features.unilateral(self.state, self.neutral_action, self.teammate_action)
-
-    def with_observations(self, view: Tensor) -> Tensor:
-        """[N, B, observation_size + action_size]: all observations, then one of the views."""
-        return torch.cat([self.observations.expand(len(view), -1, -1), view], dim=-1)
+    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
+        first = self.first
+        sizes = [observations.shape[-1], actions.shape[-1]]
+        for_observations, for_actions = first.weight.split(sizes, dim=1)
+        seen = linear(observations, for_observations.mT.flatten(0, 1), first.bias.flatten())
+        seen = seen.unflatten(-1, (len(first.weight), -1)).transpose(0, 1)
+        if first.groups is not None:
+            seen = seen.index_select(0, first.groups)
+            for_actions = for_actions.index_select(0, first.groups)
+        hidden = torch.baddbmm(seen, actions, for_actions.expand(len(actions), -1, -1))
+        encoded: Tensor = self.rest(hidden.relu_())
+        return encoded
 
 
 class Critic(nn.Module, ABC):
-    """Every agent's Q-function. Layers made by `hidden` and `output` obey `config.sharing`."""
+    """Every agent's Q-function. The layers that its methods make are shared as `config` says."""
 
     def __init__(
         self, spec: EnvSpec, config: MaddpgConfig, observation_size: int, action_size: int
     ) -> None:
         super().__init__()
         self.n_agents = spec.n_agents
-        self.sharing = config.sharing
-        self.groups = equal_space_groups(spec)
+        self.input_size = observation_size + action_size
+        groups = equal_space_groups(spec)
+        self.trunk_groups = groups if config.sharing in ("v0", "v2") else None
+        self.output_groups = groups if config.sharing == "v0" else None
+        if config.team_critic:
+            self.trunk_groups = self.output_groups = [0] * spec.n_agents
+
+    def encoder(self, *sizes: int) -> Encoder:
+        """ReLU layers from the observations and one view of the actions to [N, B, sizes[-1]]."""
+        first = StackedLinear(self.n_agents, self.input_size, sizes[0], groups=self.trunk_groups)
+        return Encoder(first, self.hidden(*sizes) if sizes[1:] else nn.Identity())
 
     def hidden(self, *sizes: int) -> nn.Module:
-        """Layers from [N, B, sizes[0]] to [N, B, sizes[-1]], each followed by a ReLU."""
-        layers = stacked_mlp(
-            self.n_agents,
-            *sizes,
-            groups=self._groups_under(("v0", "v2")),
-            activation=lambda: nn.ReLU(inplace=True),
-        )
-        return layers.append(nn.ReLU(inplace=True))
+        """ReLU layers from [N, B, sizes[0]] to [N, B, sizes[-1]]."""
+        return stacked_mlp(self.n_agents, *sizes, groups=self.trunk_groups).append(nn.ReLU())
 
     def output(self, size: int) -> nn.Module:
         """The last layer, from [N, B, size] to [N, B, 1]."""
-        return StackedLinear(self.n_agents, size, 1, groups=self._groups_under(("v0",)))
-
-    def _groups_under(self, sharings: Sequence[str]) -> list[int] | None:
-        return self.groups if self.sharing in sharings else None
+        return StackedLinear(self.n_agents, size, 1, groups=self.output_groups)
 
     @abstractmethod
     def forward(self, inputs: CriticInput) -> Tensor:

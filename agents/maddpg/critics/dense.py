@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
-from marl_zoo.agents.maddpg.critics.base import Critic, CriticInput
+from marl_zoo.agents.maddpg.critics.base import Critic
+from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -14,9 +15,9 @@ class DenseCritic(Critic):
         self, spec: EnvSpec, config: MaddpgConfig, observation_size: int, action_size: int
     ) -> None:
         super().__init__(spec, config, observation_size, action_size)
-        self.trunk = self.hidden(observation_size + action_size, *config.critic_layers)
+        self.trunk = self.encoder(*config.critic_layers)
         self.value = self.output(config.critic_layers[-1])
 
     def forward(self, inputs: CriticInput) -> Tensor:
-        value: Tensor = self.value(self.trunk(inputs.with_observations(inputs.joint())))
+        value: Tensor = self.value(self.trunk(inputs.observations, inputs.joint()))
         return value.squeeze(-1)

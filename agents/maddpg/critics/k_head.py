@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
-from marl_zoo.agents.maddpg.critics.base import Critic, CriticInput
+from marl_zoo.agents.maddpg.critics.base import Critic
+from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -17,15 +18,13 @@ class KHeadCritic(Critic):
         self, spec: EnvSpec, config: MaddpgConfig, observation_size: int, action_size: int
     ) -> None:
         super().__init__(spec, config, observation_size, action_size)
-        *encoder, self.width = config.critic_layers
-        self.k_heads = self.hidden(
-            observation_size + action_size, *encoder, config.heads * self.width
-        )
+        *trunk, self.width = config.critic_layers
+        self.k_heads = self.encoder(*trunk, config.heads * self.width)
         self.value = self.output(self.width)
 
     def heads(self, inputs: CriticInput) -> Tensor:
         """Qᵏ [N, B, K, width], from all observations and the agent's own action."""
-        heads: Tensor = self.k_heads(inputs.with_observations(inputs.own()))
+        heads: Tensor = self.k_heads(inputs.observations, inputs.own())
         return heads.unflatten(-1, (-1, self.width))
 
     def merge(self, heads: Tensor, inputs: CriticInput) -> Tensor:
