@@ -44,7 +44,7 @@ class CudaLaunch:
     def _view(tensor: torch.Tensor) -> Any:
         return cuda.as_cuda_array(tensor, sync=False) if tensor.is_cuda else tensor.numpy()
 
-    def __call__(self, count: int, arrays: Any) -> None:
+    def __call__(self, count: int) -> None:
         with torch.cuda.device(self._gpu):
             handle = torch.cuda.current_stream().cuda_stream if self._gpu >= 0 else 0
             if handle not in self._by_stream:
@@ -53,4 +53,4 @@ class CudaLaunch:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", ".*low occupancy")
                     self._by_stream[handle] = self._grid[blocks, THREADS_PER_BLOCK, stream]
-            self._by_stream[handle](count, arrays)
+            self._by_stream[handle](count, self.arrays)

@@ -3,8 +3,11 @@
 import hashlib
 import inspect
 import logging
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
 from functools import cache
 from importlib.util import find_spec
@@ -21,6 +24,7 @@ from marl_zoo.envs import randomness
 WorldFunction = Callable[[int, Any], None]
 """`function(world, arrays)`, marked `jitable`. It may not allocate."""
 
+MIN_SECONDS_PER_THREAD = 200e-6
 _CONSTANTS = (Number, str, bytes, tuple, Enum, np.ndarray, np.generic)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -88,8 +92,8 @@ def cache_name(function: WorldFunction, argument_type: Any) -> str:
 
 @cache
 def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
-    def loop(count: int, arrays: Any) -> None:
-        for world in range(count):
+    def loop(first: int, end: int, arrays: Any) -> None:
+        for world in range(max(first, 0), end):  # Known not to be negative, indexing is faster.
             function(world, arrays)
 
     loop.__qualname__ = cache_name(function, argument_type)
@@ -98,22 +102,53 @@ def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
     return numba.njit(cache=True, nogil=True, **options)(loop)
 
 
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(count, "marl_zoo_kernel")
+
+
+class CpuLaunch:
+    """Shares a long loop among as many threads as torch uses. Worlds never affect each other."""
+
+    def __init__(self, function: WorldFunction, tensors: Any) -> None:
+        self.arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
+        self.loop = cpu_loop(function, numba.typeof(self.arrays))
+        self._seconds_per_world = 0.0
+
+    def __call__(self, count: int) -> None:
+        worthwhile = int(count * self._seconds_per_world / MIN_SECONDS_PER_THREAD)
+        shares = max(1, min(worthwhile, count, torch.get_num_threads()))
+        first, *others = [(count * i // shares, count * (i + 1) // shares) for i in range(shares)]
+        futures = [
+            _threads(torch.get_num_threads() - 1, os.getpid()).submit(self.loop, *span, self.arrays)
+            for span in others
+        ]
+        started = time.perf_counter()
+        self.loop(*first, self.arrays)
+        self._seconds_per_world = (time.perf_counter() - started) / first[1]
+        for span, future in zip(others, futures, strict=True):
+            # On a busy machine, doing a share is quicker than waiting for its thread to start.
+            if future.cancel():
+                self.loop(*span, self.arrays)
+            else:
+                future.result()
+
+
 class Kernel:
     """`function(world, arrays)` bound to `tensors`, a NamedTuple that is only changed in place."""
 
     def __init__(self, function: WorldFunction, tensors: Any, count: int) -> None:
         self.function = function
-        self.tensors = tensors
         self.count = count
         self.launch: Any
         if tensors[0].is_cuda or numba.config.ENABLE_CUDASIM:
             from marl_zoo.envs.cuda_launch import CudaLaunch
 
             self.launch = CudaLaunch(function, tensors)
-            self.arrays = self.launch.arrays
         else:
-            self.arrays = type(tensors)(*(tensor.numpy() for tensor in tensors))
-            self.launch = cpu_loop(function, numba.typeof(self.arrays))
+            self.launch = CpuLaunch(function, tensors)
+        self.arrays = self.launch.arrays
 
     def __call__(self) -> None:
-        self.launch(self.count, self.arrays)
+        self.launch(self.count)

@@ -25,10 +25,10 @@ def kernel_families():
     return {name: VARIANTS.get(name, {}) for name in families.values()}
 
 
-def rollout(name, settings, device="cpu"):
-    env = make_batched(name, 2, device, **settings)
+def rollout(name, settings, device="cpu", num_envs=2):
+    env = make_batched(name, num_envs, device, **settings)
     steps = [env.reset(), *(env.step(env.sample_action()) for _ in range(STEPS))]
-    steps.append(env.reset(torch.tensor([False, True], device=device)))
+    steps.append(env.reset(torch.arange(num_envs, device=device) == 1))
     return [[tensor.cpu() for tensor in step if tensor is not None] for step in steps]
 
 

@@ -55,7 +55,7 @@ def test_the_disk_cache_is_hit_until_a_constant_in_another_file_changes(tmp_path
         values = Values(torch.zeros(2))
         kernel = kernels.Kernel(importlib.import_module("probe_world").grow, values, 2)
         kernel()
-        return values.value.tolist(), kernel.launch.stats.cache_hits.total()
+        return values.value.tolist(), kernel.launch.loop.stats.cache_hits.total()
 
     assert [launch(gain) for gain in (1, 1, 2)] == [([1, 1], 0), ([1, 1], 1), ([2, 2], 0)]
 
@@ -67,9 +67,18 @@ def test_a_second_process_compiles_nothing():
     script = (
         "import marl_zoo; env = marl_zoo.make_batched('cooperative_navigation', 7, n_agents=4);"
         "env.reset(); env.step(env.sample_action());"
-        "print([kernel.launch.stats.cache_hits.total() for kernel in env.kernels.values()])"
+        "print([kernel.launch.loop.stats.cache_hits.total() for kernel in env.kernels.values()])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[1, 1, 1]\n"
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_threads_do_not_change_the_results(name, monkeypatch):
+    expected = kernel_probe.rollout(name, FAMILIES[name], num_envs=50)
+    monkeypatch.setattr(kernels, "MIN_SECONDS_PER_THREAD", 1e-12)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    actual = kernel_probe.rollout(name, FAMILIES[name], num_envs=50)
+    torch.testing.assert_close(actual, expected, atol=0, rtol=0)
 
 
 def test_without_the_extra_a_gpu_run_steps_on_the_cpu_and_says_so_once(monkeypatch, caplog):
