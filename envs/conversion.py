@@ -15,6 +15,18 @@ from marl_zoo.envs.spec import EnvSpec, ObservationPart
 Array = NDArray[Any]
 
 
+class Arrays(NamedTuple):
+    """The first fields of a `TimeStep`, in NumPy."""
+
+    obs: Array
+    state: Array
+    action_mask: Array
+    alive: Array
+    reward: Array
+    terminated: Array
+    truncated: Array
+
+
 class Observed(NamedTuple):
     obs: Tensor  # [B, N, O]
     state: Tensor | None  # [B, S]

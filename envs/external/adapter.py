@@ -16,10 +16,10 @@ from pydantic import ConfigDict, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, EnvConfig, Frame, TimeStep
-from marl_zoo.envs.conversion import Array, team_layout
+from marl_zoo.envs.conversion import Array, Arrays, team_layout
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.external.description import describe, infer_horizon
-from marl_zoo.envs.external.group import EnvGroup, Report
+from marl_zoo.envs.external.group import EnvGroup
 from marl_zoo.envs.external.protocols import as_parallel
 from marl_zoo.envs.randomness import scramble
 from marl_zoo.envs.spec import EntityGroup, EnvSpec
@@ -65,7 +65,7 @@ def _play_trial(group: EnvGroup) -> tuple[int, bool, float]:
         else:
             action = random.uniform(layout.low, layout.high).astype(np.float32)[None]
         started = time.perf_counter()
-        report = group.step(action)
+        report, _ = group.step(action)
         seconds.append(time.perf_counter() - started)
     return (
         len(seconds),
@@ -129,28 +129,31 @@ class ExternalEnv(BatchedEnv):
             return list(self._host.call(method, arguments).values())
         return [getattr(self._host, method)(*arguments[0])]
 
-    def _time_step(self, method: str, *arrays: Array) -> TimeStep:
+    def _call_all(self, method: str, *arrays: Array) -> list[Any]:
         shares = {i: [array[share] for array in arrays] for i, share in enumerate(self._shares)}
-        report = Report(*map(np.concatenate, zip(*self._call(method, shares), strict=True)))
-        if self._should_warn and report.cut_short.any():
+        return self._call(method, shares)
+
+    def _time_step(self, reports: Sequence[Arrays]) -> TimeStep:
+        joined = Arrays(*map(np.concatenate, zip(*reports, strict=True)))
+        self._action_mask = joined.action_mask.copy()
+        fields: list[Any] = [torch.from_numpy(array).to(self.device) for array in joined]
+        return TimeStep(*fields)
+
+    def _reset(self, mask: Tensor) -> TimeStep:
+        seeds = episode_seeds(self.episode_key.cpu().numpy())
+        return self._time_step(self._call_all("reset", mask.cpu().numpy(), seeds))
+
+    def step(self, action: Tensor) -> TimeStep:
+        self.spec.check_action(action, self.num_envs)
+        joint = team_layout(self.spec).joint_action(action.numpy(force=True))
+        reports, cut_short = zip(*self._call_all("step", joint), strict=True)
+        if self._should_warn and any(cut_short):
             self._should_warn = False
             logging.getLogger("marl_zoo").warning(
                 f"An episode of {self.name} was truncated after {self.spec.horizon:,} steps. "
                 "To choose the limit, use --env-kwargs horizon=N."
             )
-        self._action_mask = report.action_mask.copy()
-        fields: list[Any] = [torch.from_numpy(array).to(self.device) for array in report[:-1]]
-        return TimeStep(*fields)
-
-    def _reset(self, mask: Tensor) -> TimeStep:
-        seeds = episode_seeds(self.episode_key.cpu().numpy())
-        return self._time_step("reset", mask.cpu().numpy(), seeds)
-
-    def step(self, action: Tensor) -> TimeStep:
-        self.spec.check_action(action, self.num_envs)
-        return self._time_step(
-            "step", team_layout(self.spec).joint_action(action.numpy(force=True))
-        )
+        return self._time_step(reports)
 
     def current_action_mask(self) -> Tensor:
         return torch.tensor(self._action_mask, device=self.device)

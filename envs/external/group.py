@@ -1,28 +1,15 @@
 """Several copies of an external environment, stepped in turn within one process."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from marl_zoo.envs.conversion import Array, split_mask, team_layout
+from marl_zoo.envs.conversion import Array, Arrays, split_mask, team_layout
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.external.description import read_state, state_size
 from marl_zoo.envs.external.protocols import as_parallel
 from marl_zoo.envs.spec import EnvSpec
-
-
-class Report(NamedTuple):
-    """The fields of a `TimeStep`, and whether it was our horizon that ended an episode."""
-
-    obs: Array
-    state: Array
-    action_mask: Array
-    alive: Array
-    reward: Array
-    terminated: Array
-    truncated: Array
-    cut_short: Array
 
 
 class EnvGroup:
@@ -35,7 +22,7 @@ class EnvGroup:
         self._steps = [0] * count
         self._has_state: bool | None = None
         team = (count, spec.n_agents)
-        self._report = Report(
+        self._report = Arrays(
             obs=np.zeros((*team, spec.obs_size), np.float32),
             state=np.zeros((count, spec.state_size), np.float32),
             action_mask=np.zeros((*team, spec.action_size), bool) | self._layout.idle_mask,
@@ -43,12 +30,12 @@ class EnvGroup:
             reward=np.zeros(team, np.float32),
             terminated=np.ones(count, bool),
             truncated=np.zeros(count, bool),
-            cut_short=np.zeros(count, bool),
         )
+        self._cut_short = False
 
-    def reset(self, starting: Array, seeds: Array) -> Report:
+    def reset(self, starting: Array, seeds: Array) -> Arrays:
         report = self._report
-        for flags in (report.reward, report.terminated, report.truncated, report.cut_short):
+        for flags in (report.reward, report.terminated, report.truncated):
             flags[starting] = 0
         for index in np.flatnonzero(starting).tolist():
             env = self.envs[index]
@@ -59,12 +46,13 @@ class EnvGroup:
             self._observe(index, observations, infos, set(env.agents))
         return report
 
-    def step(self, joint_actions: Array) -> Report:
+    def step(self, joint_actions: Array) -> tuple[Arrays, bool]:
+        """Also says whether our horizon, and not the environment, has ever ended an episode."""
         report = self._report
         report.reward[:] = 0
         for index in np.flatnonzero(~(report.terminated | report.truncated)).tolist():
             self._step(index, joint_actions[index])
-        return report
+        return report, self._cut_short
 
     def _step(self, index: int, joint_action: Array) -> None:
         env, report = self.envs[index], self._report
@@ -89,7 +77,7 @@ class EnvGroup:
             report.truncated[index], report.terminated[index] = bool(present), not present
             present = present or set(actions)
         elif self._steps[index] >= self.spec.horizon:
-            report.truncated[index] = report.cut_short[index] = True
+            report.truncated[index] = self._cut_short = True
         self._observe(index, observations, infos, present)
 
     def _observe(

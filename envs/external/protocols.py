@@ -33,7 +33,6 @@ class TupleEnv:
         self.agents: list[str] = []
         self.observation_space = self._by_agent(observations).__getitem__
         self.action_space = self._by_agent(actions).__getitem__
-        self.state = lambda: self.unwrapped.state()
         self.render, self.close = env.render, env.close
         self._idle = {name: self._lowest(self.action_space(name)) for name in self.possible_agents}
 
@@ -53,6 +52,9 @@ class TupleEnv:
         if "action_mask" not in info:
             return {}
         return self._by_agent({"action_mask": mask} for mask in info["action_mask"])
+
+    def state(self) -> Any:
+        return self.unwrapped.state()
 
     def reset(self, seed: int) -> tuple[ByAgent, ByAgent]:
         observations, info = self.env.reset(seed=seed)

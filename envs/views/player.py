@@ -1,7 +1,7 @@
 """What the views share: a batched environment that is played with NumPy arrays."""
 
 import secrets
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from marl_zoo.envs.base import BatchedEnv, Frame, TimeStep
 from marl_zoo.envs.catalog import EnvSource, make_batched
-from marl_zoo.envs.conversion import Array, team_layout
+from marl_zoo.envs.conversion import Array, Arrays, team_layout
 from marl_zoo.envs.errors import UserError, unknown
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
@@ -17,18 +17,6 @@ METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 
 def unbounded(size: int) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
-
-
-class Arrays(NamedTuple):
-    """The first fields of a `TimeStep`."""
-
-    obs: Array
-    state: Array
-    action_mask: Array
-    alive: Array
-    reward: Array
-    terminated: Array
-    truncated: Array
 
 
 class Player:

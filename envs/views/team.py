@@ -13,7 +13,7 @@ from marl_zoo.envs.catalog import EnvSource
 from marl_zoo.envs.conversion import Array, team_layout
 from marl_zoo.envs.randomness import stream_id
 from marl_zoo.envs.spec import EnvSpec
-from marl_zoo.envs.views.player import METADATA, Arrays, Player, unbounded
+from marl_zoo.envs.views.player import METADATA, Player, unbounded
 
 Observation = dict[str, Array]
 Info = dict[str, Any]
@@ -119,7 +119,7 @@ class TeamVectorEnv(VectorEnv[Observation, Array, Array]):
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
         player = self._player
         was_done = player.now.terminated | player.now.truncated
-        now: Arrays = player.step(actions)
+        now = player.step(actions)
         terminated, truncated = now.terminated.copy(), now.truncated.copy()
         info: Info = {"agent_rewards": now.reward, "_agent_rewards": ~was_done}
         done = terminated | truncated
