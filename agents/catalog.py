@@ -46,14 +46,14 @@ class AgentEntry(Settings):
     def configure(
         self, env_name: str, preset: str = "tuned", hyperparams: Mapping[str, Any] | None = None
     ) -> AgentConfig:
-        """Later layers win: `both`, then "*", then other matching patterns, then the user's."""
+        """Later layers win: "*", then other matching patterns, then `both`, then the user's."""
         if preset not in PRESETS:
             raise unknown("preset", preset, PRESETS)
         lineage = self.lineage()
         sections = [item for entry in lineage for item in getattr(entry, preset).items()]
         sections.sort(key=lambda item: item[0] != "*")
-        layers = [entry.both for entry in lineage]
-        layers += [values for pattern, values in sections if fnmatchcase(env_name, pattern)]
+        layers = [values for pattern, values in sections if fnmatchcase(env_name, pattern)]
+        layers += [entry.both for entry in lineage]
         layers.append(dict(hyperparams or {}))
         merged = {key: value for layer in layers for key, value in layer.items()}
         return self.trainable.Config.parse(merged, "hyperparameter")

@@ -48,7 +48,7 @@ def kernel_device(device: torch.device) -> torch.device:
     if find_spec("numba_cuda") is None:
         logging.getLogger("marl_zoo").warning(
             "The simulator steps on the CPU, while learning stays on the GPU. "
-            "To step it on the GPU too: pip install 'marl_zoo[cuda]'."
+            "To step it on the GPU too, in a clone of marl_zoo, run pip install '.[cuda]'"
         )
         return torch.device("cpu")
     return device
