@@ -40,7 +40,9 @@ tuned:
     gamma: 0.3
     gae_lambda: 0.5
     entropy_weight: 0.0
-    lr: 2e-3
+    initial_std: 1.0
+    epochs: 2
+    lr: 4e-3
   packet_routing_small:
     n_timesteps: 400_000
   cooperative_navigation: &particles

@@ -12,9 +12,17 @@ tuned:
     lr: 1e-3
     lr_decay: true
     gamma: 0.95
+    tau: 0.01
+    initial_ent_coef: 0.1
     normalize: true
     shaped_reward: true
   "packet_routing*":
     n_timesteps: 100_000
     buffer_size: 100_000
-    gamma: 0.5
+    gamma: 0.3
+  cooperative_navigation:
+    gamma: 0.85
+  "*:*":
+    n_timesteps: 200_000
+    num_envs: 8
+    eval_episodes: 32

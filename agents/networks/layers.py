@@ -1,6 +1,6 @@
 """Perceptrons: plain ones, and stacks of one per agent that run as one batched product."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 
 import torch
@@ -8,12 +8,10 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.networks.products import Linear, linear
 
-Activation = Callable[[], nn.Module]
 
-
-def mlp(*sizes: int, activation: Activation = nn.ReLU) -> nn.Sequential:
-    """Linear layers from `sizes[0]` inputs to `sizes[-1]` outputs; the last is not activated."""
-    return _chain([Linear(*pair) for pair in pairwise(sizes)], activation)
+def mlp(*sizes: int) -> nn.Sequential:
+    """Linear layers from `sizes[0]` inputs to `sizes[-1]` outputs, with ReLUs between."""
+    return _chain([Linear(*pair) for pair in pairwise(sizes)], in_place=False)
 
 
 def group_equal(keys: Iterable[Hashable]) -> list[int]:
@@ -71,16 +69,16 @@ def stacked_mlp(
     *sizes: int,
     fan_in: Sequence[int] | None = None,
     groups: Sequence[int] | None = None,
-    activation: Activation = nn.ReLU,
 ) -> nn.Sequential:
     """One `mlp` per agent, from [N, B, in] to [N, B, out]. `fan_in` is the first layer's."""
     layers = [
         StackedLinear(n_agents, *pair, fan_in=None if depth else fan_in, groups=groups)
         for depth, pair in enumerate(pairwise(sizes))
     ]
-    return _chain(layers, activation)
+    # A layer that all share returns a view, which autograd would have to copy.
+    return _chain(layers, in_place=len(layers[0].weight) > 1)
 
 
-def _chain(layers: Sequence[nn.Module], activation: Activation) -> nn.Sequential:
-    hidden = [module for layer in layers[:-1] for module in (layer, activation())]
+def _chain(layers: Sequence[nn.Module], *, in_place: bool) -> nn.Sequential:
+    hidden = [module for layer in layers[:-1] for module in (layer, nn.ReLU(in_place))]
     return nn.Sequential(*hidden, layers[-1])

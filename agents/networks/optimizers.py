@@ -21,8 +21,8 @@ class _LeanOptimizer(torch.optim.Optimizer):
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         # "fused" makes `load_state_dict` put the step counts on the parameters' device.
-        group = self.defaults | param_group | {"fused": True}
-        self.param_groups.append(group | {"params": list(group["params"])})
+        fixed = {"fused": True, "params": list(param_group["params"])}
+        self.param_groups.append(self.defaults | param_group | fixed)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:

@@ -16,7 +16,7 @@ from marl_zoo.agents.networks.optimizers import (
 )
 from marl_zoo.agents.ppo.config import PPOConfig
 from marl_zoo.agents.ppo.networks import Actor, Critic
-from marl_zoo.agents.ppo.rollout import Rollout, Trajectories, generalised_advantages
+from marl_zoo.agents.ppo.rollout import Rollout, Trajectories, generalised_advantages, pick
 from marl_zoo.agents.replay import Decision
 from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.spec import EnvSpec
@@ -166,10 +166,11 @@ class PPO(Algorithm):
             for chosen in order.tensor_split(min(config.minibatches, count)):
                 index = chunks[:, chosen]
                 picked = {
-                    name: _pick(tensor, index[:1] if name == "memory" else index)
+                    name: pick(tensor.flatten(0, 1), index[:1] if name == "memory" else index)
                     for name, tensor in samples._asdict().items()
                 }
-                yield Samples(**picked), {k: _pick(v, index) for k, v in critic_inputs.items()}
+                seen = {name: pick(x.flatten(0, 1), index) for name, x in critic_inputs.items()}
+                yield Samples(**picked), seen
 
     def actor_loss(self, samples: Samples) -> tuple[Tensor, Metrics]:
         """The clipped surrogate (Schulman et al., 2017, equation 7), less an entropy bonus."""
@@ -206,8 +207,3 @@ class PPO(Algorithm):
 
 def _average(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1)
-
-
-def _pick(steps: Tensor, index: Tensor) -> Tensor:
-    """From [T, B, ...], the steps that `index` numbers in that order."""
-    return steps.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)

@@ -23,8 +23,8 @@ class Categorical(nn.Module):
 
     def forward(self, scores: Tensor, mask: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of the actions `sample` [..., N], and the entropy."""
-        log_probs = masked_logits(scores, mask).log_softmax(-1)
-        entropy = -(log_probs.exp() * log_probs.where(mask, 0)).sum(-1)
+        log_probs = masked_logits(scores, mask).log_softmax(-1).where(mask, 0)
+        entropy = -(log_probs.exp() * log_probs).sum(-1)
         return log_probs.gather(-1, sample.unsqueeze(-1)).squeeze(-1), entropy
 
 

@@ -133,10 +133,11 @@ class Critic(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         embedded = {name: layer(inputs[name]) for name, layer in self.embeddings.items()}
+        values: Tensor
         if "obs" not in embedded:
-            values: Tensor = self.head(self.trunk(embedded["state"]))
+            values = self.head(self.trunk(embedded["state"]))
             return values.expand(*values.shape[:-1], self.n_agents)
         if "state" in embedded:
             embedded["obs"] = embedded["obs"] + embedded["state"].unsqueeze(-2)
-        values = self.head(self.trunk(embedded["obs"]))
-        return values.squeeze(-1)
+        values = self.head(self.trunk(embedded["obs"])).squeeze(-1)
+        return values

@@ -20,6 +20,11 @@ class Trajectories(NamedTuple):
     continues: Tensor  # [T, B]: whether the next step here belongs to the same episode
 
 
+def pick(rows: Tensor, index: Tensor) -> Tensor:
+    """`rows[index]`, copied a whole row at a time."""
+    return rows.index_select(0, index.flatten()).view(*index.shape, *rows.shape[1:])
+
+
 class Rollout(Replay):
     """Hands over all that was collected, every `length` steps of each environment."""
 
@@ -30,7 +35,7 @@ class Rollout(Replay):
         length: int,
         num_envs: int,
         device: torch.device,
-        extras: Mapping[str, tuple[int, ...]],
+        extras: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         # A step that ends an episode takes two rows, and every step may.
         super().__init__(
@@ -56,14 +61,11 @@ class Rollout(Replay):
         self.counters["collected"] = 0
         following = self.following(self.index)
         yield Trajectories(
-            rows={name: self._read(name, self.index) for name in self.rows},
-            following={name: self._read(name, following) for name in ("obs", "state")},
+            rows={name: pick(rows, self.index) for name, rows in self.rows.items()},
+            following={name: pick(self.rows[name], following) for name in ("obs", "state")},
             valid=self.acted[self.index],
             continues=self.acted[following],
         )
-
-    def _read(self, name: str, index: Tensor) -> Tensor:
-        return self.rows[name].index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
 def generalised_advantages(

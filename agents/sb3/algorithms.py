@@ -52,6 +52,7 @@ class SACConfig(SB3Config):
     train_freq: PositiveInt = 1
     gradient_steps: PositiveInt = 1
     """Updates after every `train_freq` steps of all `num_envs` environments."""
+    initial_ent_coef: PositiveFloat = 1.0
 
 
 class SAC(SB3Learner):
@@ -61,6 +62,12 @@ class SAC(SB3Learner):
     action_kinds = ("splits", "box")
     model_name = "SAC"
     logged = ("actor_loss", "critic_loss", "ent_coef")
+
+    @classmethod
+    def model_kwargs(cls, config: SACConfig) -> dict[str, Any]:
+        settings = super().model_kwargs(config)
+        settings["ent_coef"] = f"auto_{settings.pop('initial_ent_coef')}"
+        return settings
 
     def __init__(self, env: BatchedEnv, config: SACConfig, seed: int) -> None:
         spec = env.spec

@@ -60,6 +60,12 @@ class SB3Learner(Trainable, Learner):
         return {"net_arch": list(config.net_arch)}
 
     @classmethod
+    def model_kwargs(cls, config: Any) -> dict[str, Any]:
+        """The algorithm's own settings, which SB3 takes under the same names."""
+        shared = {*SB3Config.model_fields, *cls.policy_kwargs(config)}
+        return {name: value for name, value in config if name not in shared}
+
+    @classmethod
     def build_policy(cls, spec: EnvSpec, config: Any) -> CentralPolicy:
         view = FlatView(spec)
         network = cls._model_class().policy_aliases["MlpPolicy"](
@@ -90,17 +96,15 @@ class SB3Learner(Trainable, Learner):
         )
         # Switched off only now, so that the statistics exist either way.
         self.normaliser.norm_obs = config.normalize
-        own_settings = set(type(config).model_fields) - set(SB3Config.model_fields)
-        policy_kwargs = self.policy_kwargs(config)
         with self._own_random_numbers("weights"):
             self.model = model_class(
                 "MlpPolicy",
                 self.normaliser,
                 learning_rate=lambda _: self._lr,
                 gamma=config.gamma,
-                policy_kwargs=policy_kwargs,
+                policy_kwargs=self.policy_kwargs(config),
                 device=env.device,
-                **config.model_dump(include=own_settings - set(policy_kwargs)),
+                **self.model_kwargs(config),
             )
         self.model.set_logger(Logger(folder=None, output_formats=[]))
         self.model.learn(0)  # starts the first episodes

@@ -115,7 +115,7 @@ def first_minibatch(algorithm, batch):
 def scripted_rollout(endings):
     """One environment whose state counts the observations, and which pays 1, 2, 3, ..."""
     spec = unequal_spec("discrete")
-    rollout = Rollout(spec, length=len(endings), num_envs=1, device=CPU, extras={})
+    rollout = Rollout(spec, length=len(endings), num_envs=1, device=CPU)
 
     def seen(count, reward=0.0, ending=""):
         return TimeStep(
