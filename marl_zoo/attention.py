@@ -157,7 +157,7 @@ def _entity_figure(policy: S2rlPolicy, evaluator: Evaluator) -> Figure:
         (sparse, "Sparse attention (sparsemax)", attention.sparse),
     ):
         shown = weights[step, agent].cpu()[present][:, present]
-        image = axes.imshow(shown.where(shown > 0, torch.nan), cmap=shades, vmin=0, vmax=1)
+        image = axes.imshow(shown.where(shown > 0, torch.nan).numpy(), cmap=shades, vmin=0, vmax=1)
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
         axes.set_yticks(
             range(len(names)), names if axes is dense else [""] * len(names), fontsize=7

@@ -60,7 +60,7 @@ class Cluster:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         try:
             ray.init(self.address, logging_level=logging.ERROR, include_dashboard=False)
-        except (ConnectionError, ValueError) as error:
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
             raise UserError(f"Cannot join the Ray cluster at {self.address}: {error}") from None
         try:
             self._supervise(jobs, board)
@@ -95,7 +95,7 @@ class Cluster:
     def _see_through(
         self, job: Job, setup: Setup, actor_class: Any, board: Board[Job]
     ) -> Conversation:
-        losses, saved = 0, -1
+        losses = 0
         while True:
             actor = actor_class.remote()
             try:
@@ -110,8 +110,8 @@ class Cluster:
                     if isinstance(message, File):
                         self._mirror(job, message)
                     elif isinstance(message, Checkpointed):
-                        losses, saved = 0, message.steps
-                        board.advanced(job, saved)
+                        losses = 0
+                        board.advanced(job, message.steps)
                 yield actor.close.remote()
                 return message.failure
             except UserError as error:
@@ -119,7 +119,8 @@ class Cluster:
             except ray.exceptions.RayError as error:
                 if (losses := losses + 1) == ATTEMPTS:
                     return Failure(f"It lost {ATTEMPTS} workers in a row.", str(error))
-                start = f" from step {saved:,}" if saved >= 0 else ""
+                saved = RunFolder(self.root / job.folder).config_file.exists()
+                start = " from its last checkpoint" if saved else ""
                 board.say(f"Lost the worker of {job}. Trying again{start}.")
             finally:
                 # On an interrupt, this runs only after `run` has closed the actors and left Ray.

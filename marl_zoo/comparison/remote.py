@@ -93,7 +93,7 @@ class RemoteJob(Callback):
 
     def on_step(self, trainer: Trainer) -> None:
         if self.closing.is_set():
-            raise SystemExit
+            raise KeyboardInterrupt
         state = self.folder / STATE_FILE
         if state.exists() and _stamp(state) != self.sent.get(STATE_FILE):
             self._send_changes()
@@ -101,9 +101,10 @@ class RemoteJob(Callback):
             self._send(Checkpointed(trainer.learner.steps - trainer.env.num_envs))
 
     def _work(self, job: Job, setup: Setup) -> None:
-        failure = attempt(lambda: perform(job, setup, [self]))
-        self._send_changes()
-        self._send(Ended(failure))
+        with suppress(KeyboardInterrupt):
+            failure = attempt(lambda: perform(job, setup, [self]))
+            self._send_changes()
+            self._send(Ended(failure))
 
     def _listing(self) -> dict[str, tuple[int, int]]:
         files = [file for file in files_in(self.folder) if file.name != ".lock"]
@@ -123,4 +124,4 @@ class RemoteJob(Callback):
         while not self.closing.is_set():
             with suppress(queue.Full):
                 return self.outbox.put(message, timeout=1)
-        raise SystemExit
+        raise KeyboardInterrupt
