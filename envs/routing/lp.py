@@ -61,13 +61,13 @@ class Optimiser:
 
         self.base = (
             network.path_works
-            / self.per_demand(np.add, 1.0 * network.path_works)[network.path_demand]
+            / self._per_demand(np.add, 1.0 * network.path_works)[network.path_demand]
         )
         # Even a demand that was never seen gets a sensible route.
         typical = (typical / typical.mean() + 1e-3)[None]
         self.base = self._solve_free(typical, np.ones(typical.shape, dtype=bool))[0][0]
 
-    def per_demand(self, reduction: np.ufunc, per_path: Array) -> Array:
+    def _per_demand(self, reduction: np.ufunc, per_path: Array) -> Array:
         return reduction.reduceat(per_path[..., self.by_demand], self.starts, axis=-1)
 
     def loads(self, shares: Array, matrices: Array) -> Array:
@@ -75,9 +75,9 @@ class Optimiser:
         loads: Array = (shares * matrices[:, self.network.path_demand]) @ self.usage.T
         return loads
 
-    def cheapest(self, path_cost: Array) -> Array:
+    def _cheapest(self, path_cost: Array) -> Array:
         """The cost of each demand's cheapest working path."""
-        return self.per_demand(np.minimum, np.where(self.network.path_works, path_cost, np.inf))
+        return self._per_demand(np.minimum, np.where(self.network.path_works, path_cost, np.inf))
 
     def solve(self, matrices: NDArray[np.float32]) -> tuple[Array, NDArray[np.float32]]:
         """The least MLU [M] of each matrix [M, D], and shares [M, P] that achieve it."""
@@ -107,9 +107,9 @@ class Optimiser:
         free = np.zeros(demand.shape, dtype=bool)
         while True:
             path_cost = prices @ self.usage
-            floor = demand * self.cheapest(path_cost)
-            saving = demand * self.per_demand(np.add, path_cost * self.base) - floor
-            entering = most_promising(saving, free)
+            floor = demand * self._cheapest(path_cost)
+            saving = demand * self._per_demand(np.add, path_cost * self.base) - floor
+            entering = _most_promising(saving, free)
             unproven = (floor.sum(axis=1) < (1 - TOLERANCE) * mlu) & entering.any(axis=1)
             if not unproven.any():
                 return mlu * level[:, 0] / self.unit, shares
@@ -151,7 +151,7 @@ class Optimiser:
         return shares, -result.ineqlin.marginals.reshape(count, n_links)
 
 
-def most_promising(saving: Array, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _most_promising(saving: Array, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The fixed demands [M, D] to free next: those that save most, in growing numbers."""
     if free.shape[1] <= FEW_DEMANDS:
         return ~free

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from benchmarks.routing_networks import random_backbone
 from marl_zoo.envs.catalog import make_batched
 from marl_zoo.envs.routing import lp
-from marl_zoo.envs.routing.static_split import best_fixed_split
+from marl_zoo.envs.routing.static_split import descend, solve_exactly
 from tests.envs.routing.playing import first_shares, play_baseline
 
 RULES = ["shortest_path", "ecmp", "wcmp", "static_lp", "previous_lp", "optimal_lp"]
@@ -49,7 +49,7 @@ def test_the_lp_matches_the_closed_form(load):
 
 
 @pytest.mark.parametrize("failures", [0, 1])
-def test_pricing_reaches_the_optimum_of_the_whole_programme(failures):
+def test_the_fast_solvers_reach_the_optimum_of_the_whole_programme(failures):
     graph = random_backbone(15, seed=1)
     failed = [f"{a}<>{b}" for a, b in nx.find_cycle(graph)[:failures]]
     env = make_batched("packet_routing", 1, topology=graph, failed_links=failed, horizon=6)
@@ -60,9 +60,10 @@ def test_pricing_reaches_the_optimum_of_the_whole_programme(failures):
     assert mlu.numpy() == pytest.approx(least, rel=1e-5)
 
     optimiser, relative = lp.optimiser_for(env.scenario), matrices.numpy() / least[:, None]
-    shares = best_fixed_split(optimiser, matrices)
-    score = optimiser.loads(shares, relative / optimiser.unit).max(axis=1).mean()
-    assert score == pytest.approx(textbook_lp(env.network, relative), rel=1.1e-3)
+    best, demand = textbook_lp(env.network, relative), relative / optimiser.unit
+    for fit, tolerance in [(solve_exactly, 1.1e-3), (descend, 5e-3)]:
+        score = optimiser.loads(fit(optimiser, demand), demand).max(axis=1).mean()
+        assert score == pytest.approx(best, rel=tolerance)
 
 
 def test_static_lp_matches_a_search_over_all_splits():
