@@ -44,7 +44,8 @@ def waypoints(terrain: str) -> NDArray[np.int16]:
 
     Where the ground is one rectangle every way is straight, and the table is empty.
     """
-    blocked = read_terrain(terrain) != c.GROUND
+    cells = read_terrain(terrain)
+    blocked = cells != c.GROUND
     x, y = np.nonzero(~blocked)
     if not blocked[x.min() : x.max() + 1, y.min() : y.max() + 1].any():
         return np.zeros((0, 0), np.int16)
@@ -56,12 +57,18 @@ def waypoints(terrain: str) -> NDArray[np.int16]:
     south, north = np.minimum.outer(y, y), np.maximum.outer(y, y) + 1
     clear = total[east, north] - total[west, north] - total[east, south] + total[west, south] == 0
     length = np.hypot(east - west - 1, north - south - 1)
-    _, hop = dijkstra(length * (clear & (length < LONGEST_HOP)), return_predecessors=True)
+    way, hop = dijkstra(length * (clear & (length < LONGEST_HOP)), return_predecessors=True)
 
     number = x * c.SIZE + y
     straight = clear | (hop < 0) | (hop == np.arange(len(x))[:, None])
     between_ground = np.where(straight, c.NOBODY, number[hop.clip(0)])
-    # A goal off the ground, such as a colossus on a cliff, stands for the nearest cell on it.
+    # A goal off the ground stands for the nearest cell on it.
     all_x, all_y = np.divmod(np.arange(c.SIZE**2), c.SIZE)
-    nearest = (np.subtract.outer(all_x, x) ** 2 + np.subtract.outer(all_y, y) ** 2).argmin(1)
-    return np.ascontiguousarray(between_ground[nearest][:, nearest], np.int16)
+    gap = np.hypot(np.subtract.outer(all_x, x), np.subtract.outer(all_y, y))
+    nearest = gap.argmin(1)
+    table = between_ground[nearest]
+    for cliff in np.flatnonzero(cells == c.CLIFF):
+        # A colossus that stands on a cliff is approached from whichever side is quicker.
+        sides = np.flatnonzero(gap[cliff] == gap[cliff].min())
+        table[cliff] = between_ground[sides[way[sides].argmin(0)], np.arange(len(x))]
+    return np.ascontiguousarray(table[:, nearest], np.int16)

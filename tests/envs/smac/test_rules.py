@@ -245,6 +245,13 @@ def test_enemies_find_their_way_between_any_two_points(stage, terrain):
     assert (env.tensors.units[:, 0, c.HEALTH] < 1000).all()
 
 
+@pytest.mark.parametrize("y", [8, 17])
+def test_a_colossus_on_a_cliff_is_attacked_from_either_side(stage, y):
+    env = stage([("colossus", 16, 12.5)], [("zergling", 12, y)], terrain="plateau", hunt=True)
+    play(env, STOP, steps=6)
+    assert column(env, c.SHIELD)[0] < 150
+
+
 def test_only_the_colossus_strides_over_a_cliff(stage):
     allies = [("colossus", 14, 14.1), ("stalker", 18, 14.1)]
     env = stage(allies, [("post", 3, 18)], terrain="plateau")
