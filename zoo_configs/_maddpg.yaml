@@ -3,7 +3,7 @@ algorithm: marl_zoo.agents.maddpg.algorithm:Maddpg
 
 tuned:
   "*":
-    n_timesteps: 1_500_000
+    n_timesteps: 640_000
     num_envs: 64
     batch_size: 256
     buffer_size: 200_000
@@ -18,13 +18,14 @@ tuned:
     final_lr_share: 0.02
     noise: 0.7
     final_noise: 0.3
+    agent_identity: true
     current_teammates: true
     action_features: true
     normalise_observations: true
     normalise_rewards: true
     shaped_reward: true
   "packet_routing*":
-    n_timesteps: 48_000
+    n_timesteps: 32_000
     num_envs: 16
     batch_size: 128
     buffer_size: 3_000
@@ -41,7 +42,7 @@ tuned:
     neutral_action: expected
     top_features: 8
     team_critic: true
-  "packet_routing_small": &layered
+  "packet_routing_small":
     n_timesteps: 32_000
     actor_lr: 1e-3
     logit_penalty: 1e-5
@@ -50,6 +51,3 @@ tuned:
     neutral_action: even
     top_features: null
     team_critic: false
-  "packet_routing_large":
-    <<: *layered
-    n_timesteps: 64_000

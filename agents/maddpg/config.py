@@ -24,6 +24,8 @@ class MaddpgConfig(AgentConfig):
     sharing: Literal["none", "v0", "v1", "v2"] = "none"
     """What agents with equal spaces share. v0: actor and critic. v1: the actor. v2: the actor
     and all of the critic but its last layer."""
+    agent_identity: bool = False
+    """A shared actor also reads its agent's number, so that agents who see alike can differ."""
     actor_layers: tuple[PositiveInt, ...] = (64, 64)
     critic_layers: tuple[PositiveInt, ...] = Field(default=(64, 64), min_length=2)
 
@@ -64,7 +66,6 @@ class MaddpgConfig(AgentConfig):
     """Read only this many features, largest first."""
     team_critic: bool = False
     """All agents' critics share all their weights, whatever their spaces."""
-    x_gain: float = 3.0
 
     @model_validator(mode="after")
     def _check_buffer(self) -> Self:

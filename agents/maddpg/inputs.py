@@ -12,6 +12,9 @@ from marl_zoo.envs.action_features import ActionFeatures
 from marl_zoo.envs.action_space import ActionSpace
 from marl_zoo.envs.spec import EnvSpec
 
+# Features are of order one, and what an action changes in them is smaller.
+CHANGE_GAIN = 3.0
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -150,7 +153,7 @@ class FeatureReader(Reader):
             teammates = torch.where(scene.alive, others, scene.neutral)
             features = self.features.unilateral(scene.state, living, teammates)
         change = self._digest(features) - scene.observations
-        return (change * self.config.x_gain).expand(agents, -1, -1)
+        return (change * CHANGE_GAIN).expand(agents, -1, -1)
 
     def _digest(self, features: Tensor) -> Tensor:
         if self.config.top_features:

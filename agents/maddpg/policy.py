@@ -23,6 +23,8 @@ def equal_space_groups(spec: EnvSpec) -> list[int]:
 class Actors(Policy):
     """One perceptron per agent, or per group of agents with equal spaces."""
 
+    identity: Tensor | None
+
     def __init__(self, spec: EnvSpec, config: MaddpgConfig) -> None:
         super().__init__(spec)
         self.normaliser = (
@@ -30,13 +32,17 @@ class Actors(Policy):
             if config.normalise_observations
             else None
         )
+        shared = config.sharing != "none"
+        told = spec.n_agents if shared and config.agent_identity else 0
+        identity = torch.eye(told).unsqueeze(1) if told else None
+        self.register_buffer("identity", identity, persistent=False)
         self.network = stacked_mlp(
             spec.n_agents,
-            spec.obs_size,
+            spec.obs_size + told,
             *config.actor_layers,
             spec.action_size,
-            fan_in=spec.obs_sizes,
-            groups=None if config.sharing == "none" else equal_space_groups(spec),
+            fan_in=[size + told for size in spec.obs_sizes],
+            groups=equal_space_groups(spec) if shared else None,
         )
         with torch.no_grad():
             for parameter in self.network[-1].parameters():
@@ -51,7 +57,10 @@ class Actors(Policy):
 
     def logits(self, normalised_obs: Tensor, network: nn.Module | None = None) -> Tensor:
         """From [B, N, O] to unbounded scores [B, N, A], by our own network or a copy of it."""
-        logits: Tensor = (network or self.network)(normalised_obs.transpose(0, 1))
+        inputs = normalised_obs.transpose(0, 1)
+        if self.identity is not None:
+            inputs = torch.cat([inputs, self.identity.expand(-1, inputs.shape[1], -1)], dim=-1)
+        logits: Tensor = (network or self.network)(inputs)
         return logits.transpose(0, 1)
 
     def forward(self, obs: Tensor, action_mask: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:

@@ -61,7 +61,8 @@ class Critic(nn.Module, ABC):
 
     def hidden(self, *sizes: int) -> nn.Module:
         """ReLU layers from [N, B, sizes[0]] to [N, B, sizes[-1]]."""
-        return stacked_mlp(self.n_agents, *sizes, groups=self.trunk_groups).append(nn.ReLU())
+        layers = stacked_mlp(self.n_agents, *sizes, groups=self.trunk_groups)
+        return layers.append(nn.ReLU(inplace=self.trunk_groups is None and self.n_agents > 1))
 
     def output(self, size: int) -> nn.Module:
         """The last layer, from [N, B, size] to [N, B, 1]."""
