@@ -10,7 +10,7 @@ import torch
 
 from marl_zoo.envs.base import Controller, TimeStep
 from marl_zoo.envs.routing.env import RoutingEnv
-from marl_zoo.envs.routing.lp import optimal_routings, optimiser_for
+from marl_zoo.envs.routing.lp import optimiser_for, solve_episodes
 from marl_zoo.envs.routing.network import Array, Network
 from marl_zoo.envs.routing.paths import Route
 from marl_zoo.envs.routing.static_split import best_fixed_split
@@ -84,7 +84,7 @@ class OptimalLp(Controller):
 
     def __init__(self, env: RoutingEnv) -> None:
         super().__init__(env)
-        self.shares = torch.stack(optimal_routings(env.scenario, env.episodes).shares)
+        self.shares = solve_episodes(optimiser_for(env.scenario).best_shares, env.episodes)
         self.row = 1 - self.lag
 
     def step(self, now: TimeStep) -> TimeStep:

@@ -45,10 +45,15 @@ class RoutingConfig(EnvConfig):
     @classmethod
     def _file_or_graph(cls, value: Any) -> Any:
         if isinstance(value, str | PathLike):
-            return Path(value)
+            return Path(value).expanduser()
         if value is not None and not hasattr(value, "is_directed"):
             raise ValueError("Expected a file or a networkx graph")
         return value
+
+    @field_validator("traffic", "test_traffic")
+    @classmethod
+    def _from_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
 
     @field_validator("failed_links", "router_order", mode="before")
     @classmethod

@@ -1,8 +1,9 @@
 """The least MLU that the candidate paths allow, as a linear programme solved by HiGHS."""
 
 import hashlib
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,12 +23,7 @@ ENTERING_DEMANDS = 64
 TOLERANCE = 1e-6
 CACHED_SHARES = 100_000_000
 
-
-class Routings(NamedTuple):
-    """Optimal routings of each episode's matrix `before`, then of its T steps' matrices."""
-
-    mlu: Tensor  # [B, T + 1]
-    shares: list[Tensor]  # B of [T + 1, P], on the CPU
+Matrices = NDArray[np.float32]
 
 
 def minimise(
@@ -57,7 +53,8 @@ class Optimiser:
         """[L, P]: the utilisation of each link when a path carries `unit`."""
         self.by_demand = np.argsort(network.path_demand, kind="stable")
         self.starts = np.searchsorted(network.path_demand[self.by_demand], range(len(typical)))
-        self._solved: dict[bytes, tuple[Array, NDArray[np.float32]]] = {}
+        self._least: dict[bytes, Array] = {}
+        self._shares: dict[bytes, Matrices] = {}
 
         self.base = (
             network.path_works
@@ -79,21 +76,28 @@ class Optimiser:
         """The cost of each demand's cheapest working path."""
         return self._per_demand(np.minimum, np.where(self.network.path_works, path_cost, np.inf))
 
-    def solve(self, matrices: NDArray[np.float32]) -> tuple[Array, NDArray[np.float32]]:
-        """The least MLU [M] of each matrix [M, D], and shares [M, P] that achieve it."""
-        rows = matrices.astype(float)
-        key = hashlib.sha256(rows.tobytes()).digest()
-        if key not in self._solved:
-            n_demands, n_paths = rows.shape[1], len(self.base)
-            variables = n_paths * (1 if n_demands <= FEW_DEMANDS else ENTERING_DEMANDS / n_demands)
-            size = max(1, int(VARIABLES_PER_SOLVE / variables))
-            least, shares = np.zeros(len(rows)), np.zeros((len(rows), n_paths), dtype=np.float32)
-            for part in (slice(start, start + size) for start in range(0, len(rows), size)):
-                least[part], shares[part] = self._solve_together(rows[part])
-            if (len(self._solved) + 1) * shares.size > CACHED_SHARES:
-                self._solved.clear()
-            self._solved[key] = least, shares
-        return self._solved[key]
+    def least_mlu(self, matrices: Matrices) -> Array:
+        """[M]: the least MLU of each matrix [M, D]."""
+        if (key := _digest(matrices)) not in self._least:
+            self._solve(key, matrices)
+        return self._least[key]
+
+    def best_shares(self, matrices: Matrices) -> Matrices:
+        """[M, P]: shares that achieve it."""
+        if (key := _digest(matrices)) not in self._shares:
+            self._solve(key, matrices)
+        return self._shares[key]
+
+    def _solve(self, key: bytes, matrices: Matrices) -> None:
+        (count, n_demands), n_paths = matrices.shape, len(self.base)
+        variables = n_paths * (1 if n_demands <= FEW_DEMANDS else ENTERING_DEMANDS / n_demands)
+        size = max(1, int(VARIABLES_PER_SOLVE / variables))
+        least, shares = np.zeros(count), np.zeros((count, n_paths), dtype=np.float32)
+        for part in (slice(start, start + size) for start in range(0, count, size)):
+            least[part], shares[part] = self._solve_together(matrices[part].astype(float))
+        if shares.size + sum(each.size for each in self._shares.values()) > CACHED_SHARES:
+            self._shares.clear()
+        self._least[key], self._shares[key] = least, shares
 
     def _solve_together(self, matrices: Array) -> tuple[Array, Array]:
         level = matrices.mean(axis=1, keepdims=True)
@@ -151,6 +155,10 @@ class Optimiser:
         return shares, -result.ineqlin.marginals.reshape(count, n_links)
 
 
+def _digest(matrices: Matrices) -> bytes:
+    return hashlib.sha256(matrices.tobytes()).digest()
+
+
 def _most_promising(saving: Array, free: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The fixed demands [M, D] to free next: those that save most, in growing numbers."""
     if free.shape[1] <= FEW_DEMANDS:
@@ -169,11 +177,10 @@ def optimiser_for(scenario: Scenario) -> Optimiser:
     return _optimiser(scenario.network, scenario.typical_matrix.tobytes())
 
 
-def optimal_routings(scenario: Scenario, episodes: Episodes) -> Routings:
-    """Each episode is solved alone, so that ties break the same way at any batch size."""
-    optimiser = optimiser_for(scenario)
+def solve_episodes(solver: Callable[[Matrices], NDArray[Any]], episodes: Episodes) -> Tensor:
+    """[B, T + 1, ...] on the CPU: for each episode's matrix `before`, then for its T steps.
+
+    Each episode is solved alone, so that ties break the same way at any batch size.
+    """
     rows = torch.cat([episodes.before[:, None], episodes.demand[:, :-1]], dim=1).cpu().numpy()
-    least, shares = zip(*map(optimiser.solve, rows), strict=True)
-    return Routings(
-        torch.from_numpy(np.stack(least)).to(episodes.demand), list(map(torch.from_numpy, shares))
-    )
+    return torch.from_numpy(np.stack([solver(matrices) for matrices in rows]))

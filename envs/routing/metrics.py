@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def per_step_metrics(env: "RoutingEnv") -> dict[str, Tensor]:
     """Each metric as [B, horizon], with NaN for the steps that were not played."""
-    from marl_zoo.envs.routing.lp import optimal_routings
+    from marl_zoo.envs.routing.lp import optimiser_for, solve_episodes
 
     network, buffer = env.network, env.scenario.buffer
     shape = (len(network.capacity), len(network.paths))
@@ -44,7 +44,7 @@ def per_step_metrics(env: "RoutingEnv") -> dict[str, Tensor]:
             }
         )
     scores = {name: torch.stack([step[name] for step in steps], dim=1) for name in steps[0]}
-    least = optimal_routings(env.scenario, env.episodes).mlu[:, 1:]
+    least = solve_episodes(optimiser_for(env.scenario).least_mlu, env.episodes)[:, 1:].to(backlog)
     # With nothing to route, every routing is optimal.
     scores = {"mlu_ratio": torch.where(least > 0, scores["mlu"] / least, 1.0)} | scores
     return {name: score.masked_fill(~_played(env), torch.nan) for name, score in scores.items()}

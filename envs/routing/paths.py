@@ -1,5 +1,6 @@
 """Candidate paths. A path is the tuple of the routers on it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
@@ -7,6 +8,7 @@ import networkx as nx
 import numpy as np
 
 from marl_zoo.envs.errors import UserError, unknown
+from marl_zoo.envs.routing.files.names import clean
 from marl_zoo.envs.routing.limits import MAX_PATHS
 from marl_zoo.envs.routing.topology import Link, Pair, Topology
 
@@ -88,11 +90,10 @@ def find_links(links: Sequence[Link], names: Iterable[str]) -> frozenset[Pair]:
             known.setdefault(both_ways, []).append((a, b))
     found = set()
     for name in names:
-        arrow = "<>" if "<>" in name else ">"
-        spelling = arrow.join(end.strip() for end in name.replace("->", ">").split(arrow))
+        spelling = re.sub(r" ?(<?)-?> ?", r"\1>", clean(name))
         if spelling not in known:
             raise unknown(
-                "link", name, (each for each in known if (arrow == "<>") == ("<>" in each))
+                "link", name, (each for each in known if ("<>" in spelling) == ("<>" in each))
             )
         found.update(known[spelling])
     return frozenset(found)

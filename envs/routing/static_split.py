@@ -29,7 +29,7 @@ def _fit(optimiser: Optimiser, packed_matrices: bytes) -> Array:
     network = optimiser.network
     matrices = np.frombuffer(packed_matrices, np.float32).reshape(-1, len(network.demands))
     # In these terms each matrix's optimum is one.
-    demand = matrices / (optimiser.solve(matrices)[0][:, None] * optimiser.unit)
+    demand = matrices / (optimiser.least_mlu(matrices)[:, None] * optimiser.unit)
     return (solve_exactly if len(network.paths) <= EXACT_PATHS else descend)(optimiser, demand)
 
 

@@ -17,6 +17,7 @@ from marl_zoo.envs.routing.limits import LARGEST_NUMBER, MAX_TRAFFIC_VALUES
 from marl_zoo.envs.routing.network import Array
 
 HEADER_SEARCH_LINES = 30
+DELIMITERS = ";\t|,"
 SAMPLE_CELLS = 100_000
 SOURCE = ("source", "src", "from", "origin")
 TARGET = ("target", "dst", "dest", "destination", "to")
@@ -61,11 +62,15 @@ def find_header(text: str, score: Callable[[list[str]], int], mark: str) -> Head
 
     Only lines that contain the pattern `mark` are split, since rows of data may be very long.
     """
+    lines = first_lines(text)
+    last_row = next((line for line in reversed(lines) if line.strip() and line[0] != "#"), "")
+    # Spaces part cells only where nothing else does; otherwise a title could pass for a header.
+    spaces = "" if set(last_row) & set(DELIMITERS) else " "
     candidates = [
         Header(number, delimiter, split_cells(line.removeprefix("# "), delimiter))
-        for number, line in enumerate(first_lines(text), start=1)
+        for number, line in enumerate(lines, start=1)
         if re.search(mark, line)
-        for delimiter in ";\t|, "
+        for delimiter in DELIMITERS + spaces
         if delimiter in line or delimiter == " "
     ]
     best = max(candidates, key=lambda header: score(header.cells), default=None)

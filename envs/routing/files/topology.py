@@ -101,9 +101,11 @@ def _edge_list(path: Path, default_capacity: float | None) -> tuple[list[Link], 
     others = [cell for column, cell in enumerate(header.cells) if column not in columns.values()]
     for role in ROLES.keys() - columns.keys():
         for cell in others:
-            if role in cell.lower() or difflib.get_close_matches(cell.lower(), [role], cutoff=0.8):
+            is_part = any(spelling in cell.lower() for spelling in ROLES[role])
+            if is_part or difflib.get_close_matches(cell.lower(), [role], cutoff=0.8):
                 raise UserError(
-                    f"{path}, line {header.line}: rename the column {cell!r} to {role}."
+                    f"{path}, line {header.line}: "
+                    f"rename the column {cell!r} to {role}, or remove it."
                 )
 
     numeric = [role for role in ("capacity", "weight") if role in columns]

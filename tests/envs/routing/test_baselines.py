@@ -66,6 +66,19 @@ def test_the_fast_solvers_reach_the_optimum_of_the_whole_programme(failures):
         assert score == pytest.approx(best, rel=tolerance)
 
 
+@pytest.mark.parametrize("routers", [6, 14])
+def test_no_rule_beats_the_optimum_when_sizes_span_many_orders_of_magnitude(tmp_path, routers):
+    graph, rng = random_backbone(routers), np.random.default_rng(0)
+    for *_, link in graph.edges(data=True):
+        link["capacity"] = 10 ** rng.uniform(4, 11)
+    shape = (30, routers, routers)
+    np.save(tmp_path / "traffic.npy", rng.lognormal(5, 4, shape) * (rng.random(shape) < 0.7))
+    settings = {"topology": graph, "traffic": tmp_path / "traffic.npy", "horizon": 6}
+    env = make_batched("packet_routing", 1, split="test", **settings)
+    for rule in RULES:
+        assert play_baseline(env, rule)["mlu_ratio"].min() > 1 - 1e-4
+
+
 def test_static_lp_matches_a_search_over_all_splits():
     env = make_batched("packet_routing_small", 1)
     play_baseline(env, "static_lp")

@@ -211,7 +211,7 @@ def test_a_demand_that_loses_every_candidate_takes_a_detour():
     settings = {"topology": graph, "k_paths": 2, "default_capacity": 1}
     intact = make_batched("packet_routing", 1, **settings)
     second = intact.network.paths[1]
-    env = make_batched("packet_routing", 1, failed_links=["A<>B", second[:2]], **settings)
+    env = make_batched("packet_routing", 1, failed_links=["A <-> B", second[:2]], **settings)
     assert env.spec == intact.spec
     assert play_baseline(env, "optimal_lp")["mlu_ratio"].mean() == pytest.approx(1)
     (spare,) = set("ABCD") - set(second)

@@ -67,7 +67,7 @@ DATES = ["%Y-%m-%d %H:%M", "%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d/%m/%y %H:%
     dates=st.sampled_from(DATES),
     order=st.permutations(CELLS),
     case=st.sampled_from([str, str.upper, str.lower]),
-    top=st.sampled_from(["", "\ufeff", "Traffic in March\n\n"]),
+    top=st.sampled_from(["", "\ufeff", "Traffic from source to target over time\n\n"]),
     newline=st.sampled_from(["\n", "\r\n", "\n\n"]),
     zipped=st.booleans(),
 )
