@@ -129,6 +129,26 @@ def skirt(
 
 
 @jitable
+def keep_distance(field: Field, i: int, touching: int, step_x: float, step_y: float) -> float:
+    """The share of a move that can be made without treading on whoever walks in front.
+
+    Nobody waits for a unit that has stopped, so two can never wait for each other.
+    """
+    unit, share = field.units[i], 1.0
+    for slot in range(touching):
+        j = field.touching[slot]
+        other = field.units[j]
+        dx, dy = other[c.X] - unit[c.X], other[c.Y] - unit[c.Y]
+        closing = dx * step_x + dy * step_y
+        receding = LOOPS_PER_PLAN * (dx * other[c.STRIDE_X] + dy * other[c.STRIDE_Y])
+        if (closing > 1e-9) & (receding > 0):
+            squared = dx * dx + dy * dy
+            room = squared - field.pairs[i, j, c.CONTACT] * math.sqrt(squared)
+            share = min(share, (room + receding) / closing)
+    return max(share, 0.0)
+
+
+@jitable
 def off_walls(cells: Any, crosses: float, x: float, y: float) -> tuple[float, float]:
     """The point pushed clear of the cells that cannot be crossed, so that units slide along."""
     column, row = int(x), int(y)
@@ -164,6 +184,8 @@ def plan_stride(field: Field, i: int, dx: float, dy: float, now: int) -> None:
             scale = longest / math.sqrt(squared)
             step_x, step_y = step_x * scale, step_y * scale
         step_x, step_y = skirt(field, i, touching, step_x, step_y, now)
+        scale = keep_distance(field, i, touching, step_x, step_y)
+        step_x, step_y = step_x * scale, step_y * scale
     unit[c.STRIDE_X], unit[c.STRIDE_Y] = step_x / LOOPS_PER_PLAN, step_y / LOOPS_PER_PLAN
 
 

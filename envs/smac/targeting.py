@@ -31,7 +31,7 @@ def choose_victim(field: Field, i: int, now: int) -> None:
         if not noticed and now - agent[c.FIRED_AT] <= ALARM_LOOPS:
             noticed = squared_distance(field.units, i, int(agent[c.VICTIM])) <= HELP_RADIUS**2
         attacker = agent[c.TARGET] == i
-        rank = gap - 400.0 * in_range - 200.0 * attacker - 100.0 * (current & in_range)
+        rank = gap - 400.0 * in_range - 200.0 * attacker - 100.0 * current
         if noticed & (rank < best_rank):
             best, best_rank = j, rank
     take_aim(field.units, i, best, now)

@@ -110,6 +110,18 @@ def test_a_battle_does_not_depend_on_its_neighbours(map_name):
         batch.reset(torch.tensor([step % 3 == 0, False, False, step % 7 == 0]))
 
 
+@pytest.mark.parametrize("map_name", ["corridor", "27m_vs_30m"])
+def test_crowds_do_not_fight_from_one_spot(map_name):
+    env = make_batched(f"smac_sim_{map_name}", 16)
+    now, heuristic, units = env.reset(), AttackClosest(env), env.tensors.units
+    for _ in range(12):
+        now = heuristic.step(now)
+    fighting = (units[..., c.FIRM] > 0) & (units[..., c.HEALTH] > 0)
+    distance = torch.cdist(units[..., :2], units[..., :2]) + 99 * torch.eye(units.shape[1])
+    nearest = distance.masked_fill(~fighting[:, None], 99).amin(-1)
+    assert nearest[fighting].quantile(0.1) > 0.55
+
+
 def test_the_picture_shows_health_and_shields():
     env = make_batched("smac_sim_2s3z", 1)
     env.reset()
