@@ -43,12 +43,14 @@ class Board(ABC, Generic[T]):
     def __init__(self, total: int) -> None:
         self.total = total
         self.failures: list[tuple[T, Failure]] = []
+        console = plain_console(stderr=True)
         self._bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=None),
             progress.TaskProgressColumn(),
             progress.TimeRemainingColumn(),
-            console=plain_console(stderr=True),
+            console=console,
+            disable=not console.is_terminal,
             refresh_per_second=2,
             transient=True,
         )

@@ -60,7 +60,7 @@ class Cluster:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         try:
             ray.init(self.address, logging_level=logging.ERROR, include_dashboard=False)
-        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        except (ConnectionError, ValueError) as error:
             raise UserError(f"Cannot join the Ray cluster at {self.address}: {error}") from None
         try:
             self._supervise(jobs, board)

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import importlib.util
 import json
 import sys
 from collections.abc import Iterable, Mapping
@@ -41,8 +40,8 @@ def source_file(source: str) -> Path | None:
     if source.endswith(".py"):
         return Path(source).expanduser()
     # A plug-in file's classes claim to be from a module that was never imported.
-    spec = importlib.util.find_spec(source) if source in sys.modules else None
-    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
+    file = getattr(sys.modules.get(source), "__file__", None)
+    return Path(file) if file and file.endswith(".py") else None
 
 
 def code_digest(sources: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ from marl_zoo.run_folder import Row
 from marl_zoo.trainer import Trainer
 
 POLL_SECONDS = 0.2
-PRELOADED = [__name__, "matplotlib.figure", "numba", "scipy.special"]
+PRELOADED = ["marl_zoo.comparison.runner", "matplotlib.figure", "numba"]
 
 
 class Running(NamedTuple):
@@ -50,7 +50,7 @@ def run_locally(
     at_once: int | None,
 ) -> None:
     """Call `work` on each job. On Ctrl-C or SIGTERM, runs save a checkpoint before this raises."""
-    context = _process_context()
+    context = _process_context(work.__module__)
     waiting, free = deque(jobs), slots(setup.device, at_once)
     running: dict[Any, Running] = {}
     try:
@@ -76,14 +76,14 @@ def run_locally(
             each.process.join()
 
 
-def _process_context() -> Any:
+def _process_context(module: str) -> Any:
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     # Jobs are forked from one clean process that has imported torch but never touched CUDA.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
+    context.set_forkserver_preload([module, *PRELOADED])
     return context
 
 
