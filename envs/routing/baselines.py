@@ -46,7 +46,8 @@ class Ecmp(FixedSplit):
     """Equal over the equal-cost next hops; on the layered graphs, over all next hops."""
 
     def path_weights(self, env: RoutingEnv) -> Array:
-        network, shares = env.network, {}
+        network = env.network
+        shares: dict[Route, float] = {}
         for routes in _working_paths(network):
             if env.scenario.weighted:
                 least = _length(network, routes[0])
@@ -59,7 +60,8 @@ class Wcmp(FixedSplit):
     """In proportion to the next link's capacity (hop) or the path's bottleneck (ingress)."""
 
     def path_weights(self, env: RoutingEnv) -> Array:
-        network, shares = env.network, {}
+        network = env.network
+        shares: dict[Route, float] = {}
         if network.control == "ingress":
             starts = np.searchsorted(network.hop_path, range(len(network.paths)))
             return np.minimum.reduceat(network.capacity[network.hop_link], starts)

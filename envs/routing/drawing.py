@@ -1,6 +1,7 @@
 """A picture of a network, with each link coloured by its utilisation."""
 
 from functools import lru_cache
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -47,7 +48,7 @@ class Picture:
 
     def __init__(self, network: Network, full_scale: float) -> None:
         figure = Figure(figsize=(8, 5.6), dpi=100)
-        self.canvas = FigureCanvasAgg(figure)
+        self.canvas: Any = FigureCanvasAgg(figure)
         axes = figure.add_axes(
             (0.01, 0.03, WIDTH / 800, HEIGHT / 560), xlim=(0, WIDTH), ylim=(0, HEIGHT)
         )

@@ -44,7 +44,7 @@ def balanced_shares(network: Network, matrix: Array) -> Array:
     usage = matrix[demand[path]] / network.capacity[link]
     weights = 1.0 * network.path_works
     for _ in range(BALANCING_ROUNDS):
-        shares = weights / np.bincount(demand, weights)[demand]
+        shares: Array = weights / np.bincount(demand, weights)[demand]
         loads = np.bincount(link, shares[path] * usage, len(network.capacity))
         cost = np.bincount(path, (np.exp(10 * loads / loads.max()) / network.capacity)[link])
         weights = shares * np.exp(
@@ -61,6 +61,8 @@ class LinkLoads(ActionFeatures):
     the MLU of the `yardstick` shares on the same matrix, as the shaped reward is.
     """
 
+    yardstick: Tensor
+
     def __init__(
         self,
         network: Network,
@@ -74,7 +76,6 @@ class LinkLoads(ActionFeatures):
         super().__init__()
         self.flows = flows
         self.scale = scale
-        self.yardstick: Tensor
         self.register_buffer("yardstick", yardstick, persistent=False)
         self.n_known = n_known
         self.n_links = len(network.capacity)
@@ -106,7 +107,8 @@ class LinkLoads(ActionFeatures):
         shares = self.flows.shares(others)
         moved = (self.flows.shares(own) - shares).unsqueeze(-2) * demand
         change = self.to_own_links.forward(moved).unflatten(-1, (self.n_agents, self.n_links))
-        return (self._loads(demand, backlog, shares) + change.movedim(-2, 0)).flatten(-2)
+        loads: Tensor = self._loads(demand, backlog, shares) + change.movedim(-2, 0)
+        return loads.flatten(-2)
 
     def reference_mlu(self, demand_per_path: Tensor) -> Tensor:
         return self.flows.to_links.forward(demand_per_path * self.yardstick).amax(-1, keepdim=True)

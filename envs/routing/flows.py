@@ -1,5 +1,6 @@
 """From splits to link utilisations, as differentiable tensor operations."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -76,8 +77,8 @@ class LinearMap(Tables):
     def forward(self, vectors: Tensor) -> Tensor:
         if self.is_dense:
             return vectors @ self.dense
-        product: Tensor = _SparseProduct.apply(vectors, self.matrix, self.transpose)
-        return product
+        apply: Callable[..., Tensor] = _SparseProduct.apply
+        return apply(vectors, self.matrix, self.transpose)
 
 
 class Flows(Tables):

@@ -56,7 +56,7 @@ class Optimiser:
         self._least: dict[bytes, Array] = {}
         self._shares: dict[bytes, Matrices] = {}
 
-        self.base = (
+        self.base: Array = (
             network.path_works
             / self._per_demand(np.add, 1.0 * network.path_works)[network.path_demand]
         )
@@ -165,7 +165,8 @@ def _most_promising(saving: Array, free: NDArray[np.bool_]) -> NDArray[np.bool_]
         return ~free
     saving = np.where(free, 0, saving)
     rank = (-saving).argsort(axis=1, kind="stable").argsort(axis=1)
-    return (rank < ENTERING_DEMANDS + free.sum(axis=1, keepdims=True)) & (saving > 0)
+    room = ENTERING_DEMANDS + free.sum(axis=1, keepdims=True)
+    return np.asarray((rank < room) & (saving > 0))
 
 
 @lru_cache(maxsize=2)

@@ -1,5 +1,6 @@
 """Candidate paths. A path is the tuple of the routers on it."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
@@ -76,7 +77,7 @@ def shortest_paths(topology: Topology, demands: Sequence[Pair], k: int) -> list[
 
 def _shortest_first(graph: nx.DiGraph, routes: list[list[str]]) -> list[Route]:
     def length(route: Route) -> float:
-        return sum(graph[a][b]["weight"] for a, b in pairwise(route))  # type: ignore[no-any-return]
+        return math.fsum(graph[a][b]["weight"] for a, b in pairwise(route))
 
     return sorted(map(tuple, routes), key=lambda route: (length(route), len(route), route))
 

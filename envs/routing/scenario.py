@@ -183,7 +183,7 @@ def _columns(
 ) -> np.ndarray:
     """[rows, D]: the table's columns in the order of `demands`, with zeros for absent ones."""
     number = {pair: column for column, pair in enumerate(demands)}
-    used = np.flatnonzero(table.values.any(axis=0))
+    used = np.flatnonzero(table.values.any(axis=0)).tolist()
     for pair in (table.pairs[column] for column in used):
         reason = f"{table.path} has traffic from {pair[0]} to {pair[1]}"
         if pair not in connected:

@@ -19,7 +19,8 @@ def rank_times(times: Sequence[str], places: Sequence[str]) -> Index:
     Where dates can be read in two ways (01/02/2024), a reading that keeps the given order wins.
     """
     labels = pd.Series(times, dtype=object)
-    ranks, most_read = [], pd.Series(False, labels.index)
+    ranks: list[tuple[Index, bool]] = []
+    most_read = pd.Series(False, labels.index)
     with warnings.catch_warnings(action="ignore"):
         for reading, is_uniform in _readings(labels):
             most_read = max(most_read, reading.notna(), key=sum)
