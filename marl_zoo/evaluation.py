@@ -45,18 +45,13 @@ class Evaluator:
             raise UserError(f"episodes must be at least 1, not {episodes}.")
         self.seed = seed
         self.episodes = episodes or usual_episodes
-        limit = find_env(env)[1].env_class.max_parallel or MAX_BATCH
-
-        def open_batch() -> BatchedEnv:
-            size = math.ceil(self.episodes / math.ceil(self.episodes / limit))
-            return open_env(
-                env, env_kwargs or {}, num_envs=size, device=device, seed=seed, split=split
-            )
-
-        self.env = open_batch()
-        if recorded := self.env.recorded_episodes:
+        env_class = find_env(env)[1].env_class
+        open_batch = partial(open_env, env, env_kwargs or {}, device=device, seed=seed, split=split)
+        # Only files hold recordings.
+        if env_class.Config.input_files and (recorded := open_batch(num_envs=1).recorded_episodes):
             self.episodes = min(episodes or recorded, recorded)
-            self.env = open_batch()
+        rounds = math.ceil(self.episodes / (env_class.max_parallel or MAX_BATCH))
+        self.env = open_batch(num_envs=math.ceil(self.episodes / rounds))
 
     def __enter__(self) -> Self:
         return self
