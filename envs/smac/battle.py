@@ -69,7 +69,7 @@ class Group(Settings):
 
 
 class Battle(Settings):
-    """Who fights whom, and where. docs/smac.md describes each field."""
+    """Who fights whom, and where. docs/smac_battles.md describes each field."""
 
     terrain: str = "open"
     limit: int = Field(150, ge=1, le=100_000)

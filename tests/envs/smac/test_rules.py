@@ -1,6 +1,7 @@
 """Small battles of our own whose outcome follows from the units' statistics."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -285,3 +286,12 @@ def test_a_bad_battle_file_is_explained(stage, allies, settings, message):
 def test_exactly_one_battle_must_be_chosen(name, settings):
     with pytest.raises(UserError, match="Choose one battle"):
         make_batched(name, 1, **settings)
+
+
+def test_the_documented_battle_is_playable(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "smac_battles.md").read_text()
+    (tmp_path / "choke.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    env = make_batched("smac_sim", 1, battle=tmp_path / "choke.yaml")
+    assert env.reset().action_mask.shape == (1, 6, 6 + 16)
+    assert play(env, *[STOP] * 6, steps=200)[-1].terminated.item()
+    assert env.episode_metrics()["dead_allies"].item() == 6
