@@ -25,9 +25,9 @@ tuned:
     normalise_rewards: true
     shaped_reward: true
   "packet_routing*":
-    n_timesteps: 32_000
+    n_timesteps: 40_000
     num_envs: 16
-    batch_size: 128
+    batch_size: 64
     buffer_size: 3_000
     learning_starts: 1_000
     updates_per_step: 0.125
@@ -35,19 +35,24 @@ tuned:
     gamma: 0
     n_step: 1
     actor_lr: 3e-4
+    actor_warmup: 0.3
     logit_penalty: 1e-4
     noise: 1.0
     final_noise: 0.3
     normalise_rewards: false
     neutral_action: expected
     top_features: 8
+    features_are_costs: true
     team_critic: true
   "packet_routing_small":
     n_timesteps: 32_000
+    batch_size: 128
     actor_lr: 1e-3
+    actor_warmup: 0
     logit_penalty: 1e-5
     noise: 0.5
     final_noise: 0.2
     neutral_action: even
     top_features: null
+    features_are_costs: false
     team_critic: false

@@ -94,7 +94,8 @@ class Maddpg(Algorithm):
         config = self.config
         self.noise = config.noise + progress * (config.final_noise - config.noise)
         share = 1 + progress * (config.final_lr_share - 1)
-        set_learning_rate(self.optimizers["actor"], config.actor_lr * share)
+        warmth = min(progress / config.actor_warmup, 1) ** 2 if config.actor_warmup else 1
+        set_learning_rate(self.optimizers["actor"], config.actor_lr * share * warmth)
         set_learning_rate(self.optimizers["critic"], config.critic_lr * share)
 
     def policy_replaced(self) -> None:

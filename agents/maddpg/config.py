@@ -37,6 +37,8 @@ class MaddpgConfig(AgentConfig):
     critic_lr: PositiveFloat = 1e-2
     final_lr_share: float = Field(default=1.0, ge=0, le=1)
     """Both learning rates fall linearly to this share of themselves over the run."""
+    actor_warmup: float = Field(default=0.0, ge=0, le=1)
+    """The share of the run over which the actors' rate rises from zero, as critics become sound."""
     max_grad_norm: PositiveFloat = 0.5
     logit_penalty: NonNegativeFloat = 1e-3
     actor_weight_decay: NonNegativeFloat = 0.0
@@ -58,12 +60,14 @@ class MaddpgConfig(AgentConfig):
 
     action_features: bool = False
     """Where the environment offers action features, critics read them in place of observations
-    and raw actions. The next two settings apply only then."""
+    and raw actions. The next three settings apply only then."""
     neutral_action: Literal["even", "expected"] = "even"
     """What stands in for an action that a critic's input leaves out: even splits, or what that
     agent's actor does on its observation."""
     top_features: PositiveInt | None = None
     """Read only this many features, largest first."""
+    features_are_costs: bool = False
+    """Actors ignore a critic's advice to raise a feature."""
     team_critic: bool = False
     """All agents' critics share all their weights, whatever their spaces."""
 

@@ -22,7 +22,7 @@ class Scene:
 
     observations: Tensor  # [B, observation_size]
     state: Tensor  # [B, S]
-    alive: Tensor  # [B, N, 1]
+    alive: Tensor  # [B, N, 1]: ones and zeros
     expected: Tensor  # [B, N, A]: what the actors do on these observations
     neutral: Tensor  # [B, N, A]: stands in for dead agents, and for actions that are left out
 
@@ -101,7 +101,7 @@ class RawReader(Reader):
 
     def scene(self, now: Situation, expected: Tensor) -> Scene:
         neutral = self.middle.expand_as(expected)
-        return Scene(now.obs.flatten(1), now.state, now.alive.unsqueeze(-1), expected, neutral)
+        return Scene(now.obs.flatten(1), now.state, now.alive[..., None].float(), expected, neutral)
 
     def view(self, scene: Scene, own: Tensor, others: Tensor) -> Tensor:
         if own is others:
@@ -140,19 +140,24 @@ class FeatureReader(Reader):
         even = self.config.neutral_action == "even"
         neutral = self.middle.expand_as(expected) if even else expected
         observations = self._digest(self.features(now.state, neutral))
-        return Scene(observations, now.state, now.alive.unsqueeze(-1), expected, neutral)
+        return Scene(observations, now.state, now.alive[..., None].float(), expected, neutral)
 
     def view(self, scene: Scene, own: Tensor, others: Tensor) -> Tensor:
         batch, agents, _ = own.shape
         if own is scene.neutral and others is scene.neutral:
             return own.new_zeros(agents, batch, self.action_size)
-        living = torch.where(scene.alive, own, scene.neutral)
+
+        def living(action: Tensor) -> Tensor:
+            return action if action is scene.neutral else scene.neutral.lerp(action, scene.alive)
+
         if own is others:
-            features = self.features(scene.state, living)
+            features = self.features(scene.state, living(own))
         else:
-            teammates = torch.where(scene.alive, others, scene.neutral)
-            features = self.features.unilateral(scene.state, living, teammates)
+            features = self.features.unilateral(scene.state, living(own), living(others))
         change = self._digest(features) - scene.observations
+        if self.config.features_are_costs and change.requires_grad:
+            # A whole team would otherwise pile onto any link whose load seems, by chance, to help.
+            change.register_hook(torch.relu)
         return (change * CHANGE_GAIN).expand(agents, -1, -1)
 
     def _digest(self, features: Tensor) -> Tensor:
