@@ -62,14 +62,18 @@ def simulators(peer_python: str | None, device: str) -> Iterator[dict[str, objec
         ("smac_sim_3s5z", "3s5z", 1024),
         ("cooperative_navigation", "spread", 1024),
     ):
-        ours = steps_per_second(name, num_envs, device)
+        ours = {}
+        for threads in (1, 2):
+            with torch_threads(threads):
+                ours[threads] = steps_per_second(name, num_envs, device)
         theirs = peer_rate(peer_python, "jaxmarl_steps", task, num_envs)
         yield {
             "environment": name,
             "envs": num_envs,
-            "steps/s": ours,
+            "1 thread, steps/s": ours[1],
+            "2 threads, steps/s": ours[2],
             "JaxMARL, steps/s": theirs,
-            "ratio": theirs and ours / theirs,
+            "ratio": theirs and max(ours.values()) / theirs,
         }
 
 

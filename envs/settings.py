@@ -37,7 +37,8 @@ class Settings(BaseModel):
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         name = ".".join(map(str, problem["loc"]))
-        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        reason = problem["msg"].removeprefix("Value error, ")
+        reason += "" if reason.endswith((".", "?")) else "."
         if problem["type"] == "extra_forbidden":
             if len(problem["loc"]) > 1:
                 raise UserError(f"Unknown {kind} {name!r}.")
@@ -45,8 +46,8 @@ class Settings(BaseModel):
         if problem["type"] == "missing":
             raise UserError(f"The {kind} {name!r} is required.")
         if not name:
-            raise UserError(f"{reason}.")
-        raise UserError(f"Bad {kind} {name}={problem['input']!r:.80}: {reason}.")
+            raise UserError(reason)
+        raise UserError(f"Bad {kind} {name}={problem['input']!r:.80}: {reason}")
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
