@@ -1,5 +1,8 @@
 description: Centrally weighted QMIX
-extends: _value
-algorithm: marl_zoo.agents.value.weighted_qmix:WeightedQmix
+extends: _weighted_qmix
 both:
   weighting: central
+paper: &battles
+  "smac*":
+    alpha: 0.75
+tuned: *battles

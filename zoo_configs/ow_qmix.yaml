@@ -1,5 +1,8 @@
 description: Optimistically weighted QMIX
-extends: _value
-algorithm: marl_zoo.agents.value.weighted_qmix:WeightedQmix
+extends: _weighted_qmix
 both:
   weighting: optimistic
+paper: &battles
+  "smac*":
+    alpha: 0.5
+tuned: *battles

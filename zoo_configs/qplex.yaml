@@ -3,3 +3,17 @@ extends: _value
 algorithm: marl_zoo.agents.value.q_learning:QLearning
 both:
   mixer: qplex
+paper:
+  matrix_game:
+    n_timesteps: 210_000
+    qplex_heads: 10
+    qplex_head_layers: 3
+tuned:
+  # Both agents must switch to the optimum at once, which takes many small, noisy updates.
+  matrix_game:
+    qplex_heads: 10
+    qplex_head_layers: 3
+    hypernet_size: 32
+    batch_size: 16
+    update_interval: 24
+    lr_decay: false

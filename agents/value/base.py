@@ -1,8 +1,9 @@
 """What all value-based algorithms share: exploration, the unroll, targets and the optimiser."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,14 @@ from marl_zoo.agents.value.replay import EpisodeReplay
 from marl_zoo.envs.base import TimeStep
 from marl_zoo.envs.spec import EnvSpec
 
+VALUE_MEMORY = 20
+"""About how many batches the statistics of the values remember."""
+
+
+class Targets(NamedTuple):
+    returns: Tensor  # [R, K]: what the action taken in each row should be worth
+    best: Tensor  # [R, K]: what the target networks make of the greedy action in that row
+
 
 class ValueAlgorithm(Algorithm):
     """Recurrent double Q-learning on whole episodes. Subclasses supply the heads and the losses."""
@@ -45,6 +54,7 @@ class ValueAlgorithm(Algorithm):
         keep_freed_memory()
         self.policy = self.build_policy(spec, config)
         self.state_scaler = make_scaler(spec.state_size, config)
+        self.value_scaler = RunningNormaliser() if config.normalise_values else None
         self.mixer = MIXERS[config.mixer](spec, config)
         followed = self.build_heads()
         self.targets = nn.ModuleDict({name: target_copy(part) for name, part in followed.items()})
@@ -85,11 +95,11 @@ class ValueAlgorithm(Algorithm):
         ):
             if isinstance(scaler, RunningNormaliser):
                 scaler.update(seen, mask)
-        q, hidden, _ = self.policy.utilities(now.obs, memory)
+        q, state = self.policy.utilities(now.obs, memory)
         noise = torch.rand(*q.shape[:2], 1 + q.shape[2], generator=self.generator, device=q.device)
         scores = torch.where(noise[..., :1] < self.epsilon, noise[..., 1:], q)
         action = self.policy.action_space(scores, now.action_mask)
-        return Decision(action, self.policy.remember(hidden, action))
+        return Decision(action, self.policy.remember(state, action))
 
     def prepare(self, batch: EpisodeBatch) -> tuple[EpisodeBatch, Inputs]:
         """The batch with its states scaled, and the inputs that every agent network takes."""
@@ -102,19 +112,34 @@ class ValueAlgorithm(Algorithm):
         return replace(batch, state=self.state_scaler(batch.state)), inputs
 
     def unroll(self, network: nn.Module, batch: EpisodeBatch, inputs: Inputs) -> Utilities:
-        """Utilities [R, N, A] over whole episodes. The GRU's states stay packed."""
+        """Utilities [R, N, A] over whole episodes. The rest stays packed."""
         sizes = batch.histories.batch_sizes
-        q, hidden, extra = network(inputs, lambda gru, x: gru.unroll(x, sizes), auxiliary=True)
-        return Utilities(batch.unpack(q), hidden, None if extra is None else batch.unpack(extra))
+        found: Utilities = network(inputs, lambda gru, x: gru.unroll(x, sizes), auxiliary=True)
+        second = None if found.auxiliary_q is None else batch.unpack(found.auxiliary_q)
+        return found._replace(q=batch.unpack(found.q), auxiliary_q=second)
 
     def greedy(self, q: Tensor, batch: EpisodeBatch) -> Tensor:
         action: Tensor = self.policy.action_space(q.detach(), batch.action_mask)
         return action
 
-    def returns(self, values: Tensor, batch: EpisodeBatch) -> Tensor:
-        """The targets [R, K], given each row's value under the greedy joint action."""
-        config = self.config
-        return batch.returns(values.detach(), config.gamma, config.td_lambda, self.spec.horizon)
+    @torch.no_grad()
+    def bootstrap(
+        self, target_value: Callable[[Tensor], Tensor], greedy: Tensor, batch: EpisodeBatch
+    ) -> Targets:
+        """`target_value` maps joint actions [R, N] to the target networks' values [R, K]."""
+        config, scaler = self.config, self.value_scaler
+        best = target_value(greedy)
+        values = best if scaler is None else scaler.restore(best)
+        returns = batch.returns(values, config.gamma, config.td_lambda, self.spec.horizon)
+        if scaler is not None:
+            # Old targets are forgotten, since the values grow as the policy improves.
+            scaler.count.clamp_(max=VALUE_MEMORY * batch.valid.sum())
+            scaler.update(returns, batch.valid.unsqueeze(-1))
+            returns = scaler(returns)
+        if config.gap_increase:
+            # Bellemare et al. (2016): the best action stays the same, but stands out from noise.
+            returns += config.gap_increase * (target_value(batch.action) - best).clamp(max=0)
+        return Targets(returns, best)
 
     def update(self, batch: EpisodeBatch) -> Metrics:
         losses = self.losses(*self.prepare(batch))

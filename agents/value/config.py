@@ -10,13 +10,18 @@ from marl_zoo.agents.networks.optimizers import OptimizerName
 
 class ValueConfig(AgentConfig):
     hidden_size: PositiveInt = 64
+    encoder_layers: PositiveInt = 1
+    recurrent: bool = True
+    skip_connection: bool = False
+    """Add the GRU's input to its output, so that the present need not pass through the gates."""
+    normalise_values: bool = False
+    """Learn values standardised by the statistics of recent targets, whatever the rewards' scale."""
     normalise_inputs: bool = False
     """Standardise observations and states by their running statistics."""
     aimed_actions: bool = False
     """Let an action that is aimed at an entity be valued from that entity's features."""
     skip_dead_agents: bool = False
     """Give a dead agent the utility 0, which on a CPU saves computing it."""
-    aim_size: int = 0
 
     mixer: str = "qmix"
     mixing_size: PositiveInt = 32
@@ -39,6 +44,8 @@ class ValueConfig(AgentConfig):
     target_interval: PositiveInt = 200
     """Updates between copies to the target networks."""
     td_lambda: float = Field(default=0.0, ge=0, le=1)
+    gap_increase: float = Field(default=0.0, ge=0, lt=1)
+    """Advantage learning: lower an action's target by this share of its shortfall from the best."""
 
     optimizer: OptimizerName = "rmsprop"
     lr: PositiveFloat = 5e-4

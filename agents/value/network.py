@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from marl_zoo.agents.networks.layers import mlp
 from marl_zoo.agents.networks.products import Linear
 from marl_zoo.agents.networks.recurrent import Gru
 from marl_zoo.agents.value.config import ValueConfig
@@ -21,7 +22,8 @@ class Inputs(NamedTuple):
 
 class Utilities(NamedTuple):
     q: Tensor  # [..., A]
-    hidden: Tensor  # [..., H]
+    hidden: Tensor  # [..., H]: what q was read from
+    state: Tensor  # [..., H]: the GRU's; without one, [..., 0]
     auxiliary_q: Tensor | None = None  # [..., A]: a second estimate, which is only trained
 
 
@@ -45,33 +47,45 @@ class Aim(nn.Module):
             for group in spec.entities
             if config.aimed_actions and group.first_action is not None
         ]
-        self.k = config.aim_size
         self.preferences = nn.ModuleList(
-            Linear(config.hidden_size, self.k or group.width) for group, _ in self.groups
+            Linear(config.hidden_size, group.width) for group, _ in self.groups
         )
-        self.keys = nn.ModuleList(Linear(group.width, self.k) for group, _ in self.groups if self.k)
 
     def forward(self, q: Tensor, features: Tensor, hidden: Tensor) -> Tensor:
         for (group, first), preference in zip(self.groups, self.preferences, strict=True):
-            x = entity_features(features, group)
-            if self.k:
-                x = self.keys[0](x).relu_()
-            scores = (x * preference(hidden).unsqueeze(1)).sum(-1)
+            scores = (entity_features(features, group) * preference(hidden).unsqueeze(1)).sum(-1)
             q = q + nn.functional.pad(scores, (first, q.shape[1] - first - group.count))
         return q
 
 
+class Trunk(nn.Module):
+    """Linear layers with ReLU, then a GRU."""
+
+    def __init__(self, input_size: int, config: ValueConfig) -> None:
+        super().__init__()
+        size = config.hidden_size
+        self.encoder = mlp(input_size, *[size] * config.encoder_layers)
+        self.gru = Gru(size, size) if config.recurrent else None
+        self.skip_connection = config.skip_connection
+
+    def forward(self, features: Tensor, recur: Recurrence) -> tuple[Tensor, Tensor]:
+        """What the heads read, and the state that is carried to the next step."""
+        encoded = self.encoder(features).relu_()
+        if self.gru is None:
+            return encoded, encoded[:, :0]
+        state = recur(self.gru, encoded)
+        return state + encoded if self.skip_connection else state, state
+
+
 class UtilityNetwork(nn.Module):
-    """Linear, ReLU, GRU, linear: the agent of PyMARL (Samvelyan et al., 2019)."""
+    """By default linear, ReLU, GRU, linear: the agent of PyMARL (Samvelyan et al., 2019)."""
 
     def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
         super().__init__()
-        size = config.hidden_size
-        self.encoder = Linear(spec.obs_size + spec.action_size + spec.n_agents, size)
-        self.gru = Gru(size, size)
-        self.head = Linear(size, spec.action_size)
+        self.trunk = Trunk(spec.obs_size + spec.action_size + spec.n_agents, config)
+        self.head = Linear(config.hidden_size, spec.action_size)
         self.aim = Aim(spec, config)
 
     def forward(self, inputs: Inputs, recur: Recurrence, *, auxiliary: bool) -> Utilities:
-        hidden = recur(self.gru, self.encoder(inputs.features).relu_())
-        return Utilities(self.aim(self.head(hidden), inputs.features, hidden), hidden)
+        hidden, state = self.trunk(inputs.features, recur)
+        return Utilities(self.aim(self.head(hidden), inputs.features, hidden), hidden, state)

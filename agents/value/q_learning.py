@@ -1,5 +1,7 @@
 """IQL, VDN, QMIX and QPLEX: one temporal-difference loss through a mixer."""
 
+from functools import partial
+
 from torch import Tensor, nn
 
 from marl_zoo.agents.algorithm import Metrics
@@ -25,7 +27,7 @@ class QLearning(ValueAlgorithm):
         return {"td_loss": self.td_loss(online.q, target.q, batch)}
 
     def td_loss(self, q: Tensor, target_q: Tensor, batch: EpisodeBatch) -> Tensor:
-        situation = batch.action_mask, batch.state
-        best = self.targets["mixer"](target_q, self.greedy(q, batch), *situation)
-        error = self.mixer(q, batch.action, *situation) - self.returns(best, batch)
-        return batch.mean(error.square())
+        situation = {"action_mask": batch.action_mask, "state": batch.state}
+        target_value = partial(self.targets["mixer"], target_q, **situation)
+        returns, _ = self.bootstrap(target_value, self.greedy(q, batch), batch)
+        return batch.mean((self.mixer(q, batch.action, **situation) - returns).square())

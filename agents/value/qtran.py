@@ -1,5 +1,7 @@
 """QTRAN-base (Son et al., 2019)."""
 
+from functools import partial
+
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
@@ -24,11 +26,15 @@ class JointValue(nn.Module):
 
     def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
         super().__init__()
+        self.n_actions = spec.action_size
         size, width = config.hidden_size + spec.action_size, config.hypernet_size
         self.encoder = mlp(size, size, size)
         self.value = mlp(spec.state_size + size, width, width, 1)
 
-    def forward(self, hidden: Tensor, action_code: Tensor, state: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, action: Tensor, state: Tensor) -> Tensor:
+        action_code = hidden.new_zeros(*action.shape, self.n_actions).scatter_(
+            -1, action[..., None], 1
+        )
         team = self.encoder(torch.cat([hidden, action_code], dim=-1)).sum(1)
         value: Tensor = self.value(torch.cat([state, team], dim=-1))
         return value
@@ -50,22 +56,19 @@ class Qtran(ValueAlgorithm):
         return {"agent": self.policy.network, "joint_value": self.joint_value}
 
     def losses(self, batch: EpisodeBatch, inputs: Inputs) -> Metrics:
-        q, hidden, _ = self.unroll(self.policy.network, batch, inputs)
+        q, hidden, *_ = self.unroll(self.policy.network, batch, inputs)
         hidden, greedy, state = batch.unpack(hidden), self.greedy(q, batch), batch.state
-        taken_code, greedy_code = (
-            nn.functional.embedding(action, self.policy.action_codes)
-            for action in (batch.action, greedy)
-        )
-        joint = self.joint_value(hidden, taken_code, state)
+        target_hidden = batch.unpack(self.unroll(self.targets["agent"], batch, inputs).hidden)
+        target_value = partial(self.targets["joint_value"], target_hidden, state=state)
+        returns, _ = self.bootstrap(target_value, greedy, batch)
+        joint = self.joint_value(hidden, batch.action, state)
         with torch.no_grad():
-            target_hidden = batch.unpack(self.unroll(self.targets["agent"], batch, inputs).hidden)
-            target_best = self.targets["joint_value"](target_hidden, greedy_code, state)
-            best = self.joint_value(hidden, greedy_code, state)
+            best = self.joint_value(hidden, greedy, state)
         offset = self.state_value(state)
         greedy_gap = self.mixer(q, greedy, batch.action_mask, state) + offset - best
         taken_gap = self.mixer(q, batch.action, batch.action_mask, state) + offset - joint.detach()
         return {
-            "td_loss": batch.mean((joint - self.returns(target_best, batch)).square()),
+            "td_loss": batch.mean((joint - returns).square()),
             "opt_loss": self.config.opt_weight * batch.mean(greedy_gap.square()),
             "nopt_loss": self.config.nopt_weight * batch.mean(taken_gap.clamp(max=0).square()),
         }

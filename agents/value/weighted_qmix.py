@@ -1,5 +1,6 @@
 """Weighted QMIX (Rashid et al., 2020)."""
 
+from functools import partial
 from typing import Literal
 
 import torch
@@ -57,8 +58,8 @@ class WeightedQmix(ValueAlgorithm):
             for network in (self.policy.network, self.critic_agent, self.targets["agent"])
         )
         greedy = self.greedy(q, batch)
-        best = self.targets["mixer"](target_q, greedy, batch.state)
-        returns = self.returns(best, batch)
+        target_value = partial(self.targets["mixer"], target_q, state=batch.state)
+        returns, best = self.bootstrap(target_value, greedy, batch)
         error = self.mixer(q, batch.action, batch.action_mask, batch.state) - returns
         critic_error = self.critic_mixer(critic_q, batch.action, batch.state) - returns
         if self.config.weighting == "optimistic":

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.products import Linear, linear
-from marl_zoo.agents.networks.recurrent import Gru
-from marl_zoo.agents.value.network import Aim, Inputs, Recurrence, Utilities, entity_features
+from marl_zoo.agents.value.network import Aim, Inputs, Recurrence, Trunk, Utilities, entity_features
 from marl_zoo.agents.value.s2rl.config import S2rlConfig
 from marl_zoo.agents.value.s2rl.sparsemax import sparsemax
 from marl_zoo.envs.spec import EnvSpec
@@ -66,8 +65,7 @@ class AttentionNetwork(nn.Module):
         self.entities = EntityEncoder(spec, size)
         self.query, self.key, self.value = (nn.Linear(size, size, bias=False) for _ in range(3))
         self.flat_size = len(self.entities.names) * size
-        self.encoder = Linear(self.flat_size, hidden)
-        self.gru = Gru(hidden, hidden)
+        self.trunk = Trunk(self.flat_size, config)
         self.head = nn.Linear(self.flat_size + hidden, spec.action_size)
         self.aim = Aim(spec, config)
 
@@ -86,7 +84,7 @@ class AttentionNetwork(nn.Module):
 
     def forward(self, inputs: Inputs, recur: Recurrence, *, auxiliary: bool) -> Utilities:
         entities = self.relate(inputs)
-        hidden = recur(self.gru, self.encoder(entities.embedding.flatten(1)).relu_())
+        hidden, state = self.trunk(entities.embedding.flatten(1), recur)
         for_attention, for_history = self.head.weight.tensor_split([self.flat_size], dim=1)
         q = self.aim(linear(hidden, for_history, self.head.bias), inputs.features, hidden)
         # The value projection is linear, so it is applied to the head instead of to every entity.
@@ -98,4 +96,4 @@ class AttentionNetwork(nn.Module):
             return utilities
 
         second = branch(sparse=True) if auxiliary and self.has_auxiliary else None
-        return Utilities(branch(self.sparse_only), hidden, second)
+        return Utilities(branch(self.sparse_only), hidden, state, second)

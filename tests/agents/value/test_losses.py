@@ -42,6 +42,9 @@ def prepared(agent, preset, **changes):
     for weight in algorithm.targets.parameters():
         weight += 0.05 * torch.randn_like(weight)
     algorithm.epsilon = 0.2
+    if (scaler := algorithm.value_scaler) is not None:
+        scaler.update(3 * torch.randn(50) + 2)
+        scaler.update = lambda *_: None
     return algorithm, *play(algorithm)
 
 
@@ -52,21 +55,29 @@ def step_by_step(algorithm, network, episode):
     for now, _, decision, _ in [*episode, (episode[-1][-1], None, episode[-1][2], None)]:
         inputs, state = policy.recall(now.obs, memory)
         found = network(inputs, lambda gru, x, state=state: gru.step(x, state), auxiliary=True)
-        memory = policy.remember(found.hidden[None], decision.action)
+        memory = policy.remember(found.state[None], decision.action)
         counted = now.alive.T if algorithm.config.skip_dead_agents else 1
-        outputs.append([each * counted for each in found if each is not None])
+        outputs.append(
+            [each * counted for each in (*found[:2], found.auxiliary_q) if each is not None]
+        )
     return [torch.stack(each) for each in zip(*outputs, strict=True)]
 
 
-def lambda_returns(algorithm, episode, values):
+def targets(algorithm, episode, best, taken):
     gamma, td_lambda = algorithm.config.gamma, algorithm.config.td_lambda
+    scaler = algorithm.value_scaler
+    mean, scale = (0, 1) if scaler is None else (scaler.mean, scaler.scale)
+    values = mean + scale * best
     returns = [values[-1]]
     for t, (*_, after) in reversed(list(enumerate(episode))):
         future = (1 - td_lambda) * values[t + 1] + td_lambda * returns[0]
         returns.insert(
             0, after.reward.mean() + (0 * future if after.terminated else gamma * future)
         )
-    return torch.stack(returns).detach()
+    shortfall = (best - taken).relu()
+    return (
+        (torch.stack(returns) - mean) / scale - algorithm.config.gap_increase * shortfall
+    ).detach()
 
 
 def greedy(q, view):
@@ -79,27 +90,28 @@ def q_learning_errors(algorithm, episode, view):
     for name, branch in {"td_loss": 0, "aux_loss": 2}.items():
         if branch < len(online):
             q = online[branch]
-            best = algorithm.targets["mixer"](
-                target[branch], greedy(q, view), view.mask, view.state
-            )
+            ends = [
+                algorithm.targets["mixer"](target[branch], action, view.mask, view.state)
+                for action in (greedy(q, view), view.action)
+            ]
             value = algorithm.mixer(q, view.action, view.mask, view.state)
             weight = algorithm.config.aux_weight if branch else 1
-            yield name, weight * (value - lambda_returns(algorithm, episode, best)) ** 2
+            yield name, weight * (value - targets(algorithm, episode, *ends)) ** 2
 
 
 def qtran_errors(algorithm, episode, view):
     q, hidden = step_by_step(algorithm, algorithm.policy.network, episode)
     _, target_hidden = step_by_step(algorithm, algorithm.targets["agent"], episode)
-    taken, best = (torch.eye(q.shape[-1])[each] for each in (view.action, greedy(q, view)))
+    taken, best = view.action, greedy(q, view)
     joint = algorithm.joint_value(hidden, taken, view.state)
-    future = algorithm.targets["joint_value"](target_hidden, best, view.state)
-    yield "td_loss", (joint - lambda_returns(algorithm, episode, future)) ** 2
-    for name, code, weight, ceiling in (
+    ends = [algorithm.targets["joint_value"](target_hidden, u, view.state) for u in (best, taken)]
+    yield "td_loss", (joint - targets(algorithm, episode, *ends)) ** 2
+    for name, action, weight, ceiling in (
         ("opt_loss", best, algorithm.config.opt_weight, torch.inf),
         ("nopt_loss", taken, algorithm.config.nopt_weight, 0),
     ):
-        gap = (q * code).sum((1, 2))[:, None] + algorithm.state_value(view.state)
-        gap = gap - algorithm.joint_value(hidden, code, view.state).detach()
+        gap = (q * torch.eye(5)[action]).sum((1, 2))[:, None] + algorithm.state_value(view.state)
+        gap = gap - algorithm.joint_value(hidden, action, view.state).detach()
         yield name, weight * gap.clamp(max=ceiling) ** 2
 
 
@@ -113,7 +125,9 @@ def weighted_errors(algorithm, episode, view):
         )
     )
     best = algorithm.targets["mixer"](target_q, greedy(q, view), view.state)
-    y = lambda_returns(algorithm, episode, best)
+    y = targets(
+        algorithm, episode, best, algorithm.targets["mixer"](target_q, view.action, view.state)
+    )
     value = algorithm.mixer(q, view.action, view.mask, view.state)
     weights = torch.full_like(y, algorithm.config.alpha)
     for t in range(len(episode)):
@@ -149,9 +163,12 @@ def gradients(algorithm, loss):
 
 
 @every_agent
-@every_preset
-def test_losses_and_gradients_equal_the_plain_loops(agent, preset):
-    algorithm, episodes, replay = prepared(agent, preset)
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [("paper", {}), ("tuned", {}), ("tuned", {"recurrent": False, "gap_increase": 0.8})],
+)
+def test_losses_and_gradients_equal_the_plain_loops(agent, preset, changes):
+    algorithm, episodes, replay = prepared(agent, preset, **changes)
     endings = {bool(episode[-1][-1].terminated) for episode in episodes}
     assert endings == {True, False} and len({len(episode) for episode in episodes}) > 2
     expected = reference_losses(algorithm, episodes)
@@ -175,7 +192,7 @@ def test_acting_step_by_step_equals_the_training_unroll(agent, preset):
     unrolled = algorithm.unroll(algorithm.policy.network, batch, inputs).q[batch.valid]
     records = [record for episode in episodes for record in episode]
     acted = torch.cat(
-        [algorithm.policy.utilities(now.obs, memory).q for now, memory, *_ in records]
+        [algorithm.policy.utilities(now.obs, memory)[0] for now, memory, *_ in records]
     )
     alive = torch.cat([now.alive for now, *_ in records])
     torch.testing.assert_close(unrolled[alive], acted[alive], rtol=1e-4, atol=1e-5)
@@ -219,7 +236,7 @@ CONSTRAINED = {"policy", "state_value"}
         "cw_qmix": WEIGHTED,
         "ow_qmix": WEIGHTED,
         "qtran": {
-            "td_loss": {"policy.network.encoder", "policy.network.gru", "joint_value"},
+            "td_loss": {"policy.network.trunk", "joint_value"},
             "opt_loss": CONSTRAINED,
             "nopt_loss": CONSTRAINED,
         },
@@ -247,9 +264,7 @@ def test_targets_are_copied_every_target_interval_updates(agent):
         algorithm = make_algorithm(agent, target_interval=2)
         train(algorithm, updates=updates)
         online = getattr(algorithm, "critic_agent", algorithm.policy.network)
-        return [
-            torch.equal(online.gru.weight_hh_l0, algorithm.targets["agent"].gru.weight_hh_l0)
-        ] + [
+        return [torch.equal(online.head.weight, algorithm.targets["agent"].head.weight)] + [
             any(torch.equal(copy, each) for each in algorithm.parameters() if each.requires_grad)
             for copy in algorithm.targets.parameters()
         ]

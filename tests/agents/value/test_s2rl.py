@@ -45,7 +45,7 @@ def papers_equations(network, features, state, sparse_scale):
 
     z = network.query(x) @ network.key(x).T
     weights = (z / 32**0.5).softmax(-1), entmax.sparsemax(z * sparse_scale, dim=-1)
-    hidden = network.gru(network.encoder(flat(x)).relu()[None], state[None])[0][0]
+    hidden = network.trunk.gru(network.trunk.encoder(flat(x)).relu()[None], state[None])[0][0]
     q = [network.head(torch.cat([flat(p @ network.value(x)), hidden])) for p in weights]
     return torch.stack(q), weights
 
@@ -57,7 +57,7 @@ def test_the_network_equals_the_papers_equations(scaled):
     *_, (now, _) = transitions(policy.spec, 8, 3)
     assert not now.alive.all()
     inputs, states = policy.recall(now.obs, memory)
-    q, _, sparse_q = network(inputs, lambda gru, x: gru.step(x, states), auxiliary=True)
+    q, *_, sparse_q = network(inputs, lambda gru, x: gru.step(x, states), auxiliary=True)
     rows = [
         papers_equations(network, *row, 32**-0.5 if scaled else 1)
         for row in zip(inputs.features, states, strict=True)
@@ -91,7 +91,7 @@ def test_the_ablations_each_keep_one_branch():
     both = full.policy.network(inputs, lambda gru, x: gru.step(x, state), auxiliary=True)
     assert not torch.allclose(both.q, both.auxiliary_q)
     for algorithm, acting in ((full, both.q), (dense, both.q), (sparse, both.auxiliary_q)):
-        torch.testing.assert_close(algorithm.policy.utilities(obs, memory).q.flatten(0, 1), acting)
+        torch.testing.assert_close(algorithm.policy.utilities(obs, memory)[0].flatten(0, 1), acting)
         assert ("aux_loss" in train(algorithm)[0]) == (algorithm is full)
 
 
