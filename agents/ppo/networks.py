@@ -132,12 +132,10 @@ class Critic(nn.Module):
         return {name: normaliser(seen[name]) for name, normaliser in self.normalisers.items()}
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
-        embedded = {name: layer(inputs[name]) for name, layer in self.embeddings.items()}
-        values: Tensor
-        if "obs" not in embedded:
-            values = self.head(self.trunk(embedded["state"]))
-            return values.expand(*values.shape[:-1], self.n_agents)
-        if "state" in embedded:
-            embedded["obs"] = embedded["obs"] + embedded["state"].unsqueeze(-2)
-        values = self.head(self.trunk(embedded["obs"])).squeeze(-1)
-        return values
+        # The state is one row, which stands for every agent.
+        hidden = [
+            layer(inputs[name].unsqueeze(-2) if name == "state" else inputs[name])
+            for name, layer in self.embeddings.items()
+        ]
+        values: Tensor = self.head(self.trunk(sum(hidden[1:], start=hidden[0])))
+        return values.flatten(-2).expand(*values.shape[:-2], self.n_agents)
