@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from matplotlib import colormaps, ticker
@@ -24,6 +24,7 @@ from marl_zoo.storage import read_tensors
 
 MAX_AGENTS = 4
 MAX_STEPS = 100
+TEAMMATES = ("allies", "teammates")
 NO_ATTENTION = "--attention draws att_maddpg and the s2rl agents. This one has no attention."
 
 
@@ -69,10 +70,9 @@ def _restore_critic(run: str | Path | None, env: BatchedEnv) -> Maddpg:
             f"ATT-MADDPG's attention is in its critic, and {folder.path} has no checkpoint to "
             "take that from. Use a run of train, or of compare --keep-replay."
         )
-    trainable = find_agent(config.agent).trainable
-    assert issubclass(trainable, Maddpg)
+    trainable: Any = find_agent(config.agent).trainable
     with torch.random.fork_rng(devices=[]):
-        algorithm = trainable(
+        algorithm: Maddpg = trainable(
             env.spec,
             config.agent_config(),
             device=env.device,
@@ -114,6 +114,7 @@ def _heads_figure(algorithm: Maddpg, evaluator: Evaluator) -> Figure:
     for axes in grid[-1]:
         axes.set_xlabel("step")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    figure.align_ylabels()
     handles, labels = grid[0, 1].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=min(heads, 6))
     shown = f"The {MAX_AGENTS} of {spec.n_agents} agents whose weights vary most."
@@ -139,10 +140,13 @@ def _entity_figure(policy: S2rlPolicy, evaluator: Evaluator) -> Figure:
     busiest = (in_view == in_view.max()).nonzero()
     step, agent = busiest[len(busiest) // 2].tolist()
     present = attention.present[step, agent].nonzero().flatten().cpu()
-    names = [attention.names[index] for index in present]
+    # Teammates fill their slots in order, skipping the agent itself.
+    teammates = [name for index, name in enumerate(spec.agents) if index != agent]
+    known = {f"{group} {slot}": name for group in TEAMMATES for slot, name in enumerate(teammates)}
+    names = [known.get(attention.names[index], attention.names[index]) for index in present]
 
     scene = _scene(policy, evaluator, step)
-    side = max(2.6, 0.13 * len(names))
+    side = max(3.0, 0.13 * len(names))
     panels = 2 if scene is None else 3
     figure = Figure(figsize=(panels * side + 1.6, side + 1.4), layout="constrained")
     *others, dense, sparse = figure.subplots(1, panels)

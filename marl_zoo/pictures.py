@@ -17,7 +17,7 @@ from marl_zoo.envs.errors import UserError, require_extra
 from marl_zoo.evaluation import Evaluator, Player
 from marl_zoo.storage import write_atomically
 
-Play = Callable[[Callable[[Frame], object]], object]
+Play = Callable[[Callable[[Frame], None]], object]
 """Plays the episode, and hands each frame to its argument."""
 
 LONGEST_SECONDS = 10
@@ -38,7 +38,7 @@ def record_video(
     encode = {".gif": _gif, ".mp4": _mp4}[_suffix(path, ".gif", ".mp4")]
     with Evaluator(env, env_kwargs, episodes=1, seed=seed, device=device) as evaluator:
 
-        def play(show: Callable[[Frame], object]) -> None:
+        def play(show: Callable[[Frame], None]) -> None:
             evaluator.score(player, lambda played, _: show(played.render()))
 
         rate = int(np.clip(-(-evaluator.env.spec.horizon // LONGEST_SECONDS), *FRAME_RATES))

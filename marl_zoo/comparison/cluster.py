@@ -70,7 +70,7 @@ class Cluster:
             ray.shutdown()
 
     def _supervise(self, jobs: Sequence[Job], board: Board[Job]) -> None:
-        has_gpus = bool(ray.cluster_resources().get("GPU"))  # type: ignore[no-untyped-call]
+        has_gpus = bool(ray.cluster_resources().get("GPU"))
         gpus = int(has_gpus if self.setup.device == "auto" else self.setup.device != "cpu")
         if gpus and not has_gpus:
             board.say("The cluster has no GPU. Waiting for one to join.")
@@ -154,7 +154,6 @@ class Cluster:
 def _local_modules() -> dict[str, bytes]:
     """The imported modules that only the working directory provides."""
     here = Path.cwd()
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     modules: Mapping[str, Any] = dict(sys.modules)
     files = [
         Path(file)
@@ -165,5 +164,7 @@ def _local_modules() -> dict[str, bytes]:
     return {
         file.relative_to(here).as_posix(): file.read_bytes()
         for file in files
-        if file.is_relative_to(here) and not any(map(file.is_relative_to, installed))
+        if file.is_relative_to(here)
+        and not file.is_relative_to(sysconfig.get_path("stdlib"))
+        and not {"site-packages", "dist-packages"} & set(file.parts)
     }

@@ -10,17 +10,18 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from marl_zoo.comparison.standings import Entry, Task, pairings
+from marl_zoo.comparison.standings import Entry, Pairing, Task, pairings
 from marl_zoo.comparison.statistics import Array, Estimate, quartile_curves
-from marl_zoo.comparison.tables import TOO_FEW_NOTE, notes
+from marl_zoo.comparison.tables import TOO_FEW_NOTE, bracket, notes
 from marl_zoo.figure_style import COLOURS, add_footnote
 
 WIDTH = 5.5
 MARKERS = "osD^vPX"
 DASHES = ((5, 2), (1, 1.5), (6, 1.5, 1.5, 1.5), (2.5, 2.5), (9, 2), (4, 1, 1, 1, 1, 1))
 GREYS = ("0.1", "0.35", "0.5", "0.25")
-LABEL_WIDTH = 34
+LABEL_WIDTH = 26
 LEGEND_WIDTH = 20
+MAX_PAIR_ROWS = 10
 
 
 class Look(NamedTuple):
@@ -103,14 +104,14 @@ def _seeds(entries: Iterable[Entry]) -> str:
 def final_scores(task: Task, looks: Looks) -> Figure:
     entries = task.ranking
     figure, axes = _interval_rows(
-        [(entry.label, entry.estimate, looks[entry.label]) for entry in entries]
+        [(entry.label, entry.estimate, looks[entry.label]) for entry in entries], task.decimals
     )
     for row, entry in enumerate(entries):
         if not entry.fixed:
             # Side by side in height, so that equal scores can be counted.
             offsets = np.linspace(-0.16, 0.16, len(entry.scores) + 2)[1:-1]
             axes.scatter(entry.scores, row + offsets, s=7, color="black", linewidths=0, zorder=4)
-    axes.set_xlabel(f"{task.metric_name} on test episodes ({task.direction})")
+    axes.set_xlabel(f"{task.metric_name} (test; {task.direction})")
     axes.set_title(fill(task.label, 40))
     key = "Line: interquartile mean. Bar: its 95% interval. Dots: seeds."
     scarce = any(entry.too_few_seeds for entry in entries)
@@ -119,33 +120,61 @@ def final_scores(task: Task, looks: Looks) -> Figure:
 
 
 def improvement(tasks: Sequence[Task], looks: Looks) -> Figure | None:
-    """Each pair once, since the chance of the reverse is what is left."""
-    order = list(looks)
-    pairs = pairings(tasks)
+    """A row for each pair or, where those would fill a page, a grid."""
+    order, pairs = list(looks), pairings(tasks)
+    if not pairs:
+        return None
     learned = {pair.ours for pair in pairs}
-    pairs = [
-        pair
+    # The chance of the reverse is what is left.
+    rows = [
+        (f"{pair.ours} vs {pair.theirs}", pair.chance, looks[pair.ours])
         for pair in pairs
         if pair.theirs not in learned or order.index(pair.ours) < order.index(pair.theirs)
     ]
-    if not pairs:
-        return None
-    figure, axes = _interval_rows(
-        [(f"{pair.ours}  vs  {pair.theirs}", pair.chance, looks[pair.ours]) for pair in pairs]
-    )
-    axes.axvline(0.5, color="0.3", linewidth=0.8, dashes=(4, 2), zorder=1.5)
-    axes.set(xlim=(-0.02, 1.02), xlabel="probability that the first scores better")
+    if len(rows) > MAX_PAIR_ROWS:
+        figure, axes = _chance_grid(pairs, order)
+        key = "The probability that the row scores better than the column, and its 95% interval."
+    else:
+        figure, axes = _interval_rows(rows, 2)
+        axes.axvline(0.5, color="0.3", linewidth=0.8, dashes=(4, 2), zorder=1.5)
+        axes.set(xlim=(-0.02, 1.02), xlabel="P(the first scores better)")
+        key = "Line: estimate. Bar: 95% interval."
     axes.set_title(fill(tasks[0].label, 40) if len(tasks) == 1 else "Mean over environments")
     scarce = any(pair.chance.interval is None for pair in pairs)
-    add_footnote(
-        figure, "Line: estimate. Bar: 95% interval.", *[TOO_FEW_NOTE] * scarce, *notes(tasks)
-    )
+    add_footnote(figure, key, *[TOO_FEW_NOTE] * scarce, *notes(tasks))
     return figure
 
 
-def _interval_rows(rows: Sequence[tuple[str, Estimate, Look]]) -> tuple[Figure, Axes]:
+def _chance_grid(pairs: Sequence[Pairing], order: Sequence[str]) -> tuple[Figure, Axes]:
+    rows = sorted({pair.ours for pair in pairs}, key=order.index)
+    columns = sorted({pair.theirs for pair in pairs}, key=order.index)
+    size = max(WIDTH, 2 + 0.65 * len(columns)), 2.2 + 0.42 * len(rows)
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    grid = np.full((len(rows), len(columns)), np.nan)
+    for ours, theirs, _, chance in pairs:
+        y, x = rows.index(ours), columns.index(theirs)
+        grid[y, x] = chance.value
+        axes.text(x, y, _numbers(chance, 2), ha="center", va="center", fontsize=6.5)
+    # Only the pale middle of the colours, so that black text stays legible.
+    axes.imshow(grid, cmap="RdBu", vmin=-0.5, vmax=1.5, aspect="auto")
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(len(columns)), [fill(name, LABEL_WIDTH) for name in columns], **slanted)
+    axes.set_yticks(range(len(rows)), [fill(name, LABEL_WIDTH) for name in rows])
+    axes.spines[:].set_visible(False)
+    return figure, axes
+
+
+def _numbers(estimate: Estimate, decimals: int) -> str:
+    value, interval = estimate
+    return f"{value:.{decimals}f}" + (f"\n{bracket(interval, decimals)}" if interval else "")
+
+
+def _interval_rows(
+    rows: Sequence[tuple[str, Estimate, Look]], decimals: int
+) -> tuple[Figure, Axes]:
     labels = [fill(label, LABEL_WIDTH) for label, _, _ in rows]
-    height = 0.15 + 0.14 * max(label.count("\n") + 1 for label in labels)
+    height = 0.06 + 0.14 * max(2, *(label.count("\n") + 1 for label in labels))
     figure = Figure(figsize=(WIDTH, 1.2 + height * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.use_sticky_edges = False
@@ -157,5 +186,12 @@ def _interval_rows(rows: Sequence[tuple[str, Estimate, Look]]) -> tuple[Figure, 
     axes.set_yticks(range(len(rows)), labels)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
+    # Beside a distant baseline, a narrow interval is too small to read off the axis.
+    numbers = [_numbers(estimate, decimals) for _, estimate, _ in rows]
+    margin = axes.secondary_yaxis("right")
+    margin.set_yticks(range(len(rows)), numbers, fontsize=7)
+    margin.tick_params(length=0)
+    margin.spines[:].set_visible(False)
+    axes.locator_params("x", nbins=5)
     axes.grid(axis="x")
     return figure, axes

@@ -49,7 +49,7 @@ def write_report(
                 files[f"figures/{stem}-{kind}.pdf"] = encode(figure, "pdf")
                 pictures.append((FIGURE_KINDS[kind], base64.b64encode(png).decode()))
         task = members[0] if len(members) == 1 else None
-        section = {"heading": heading, "task": task, "pictures": pictures}
+        section: dict[str, Any] = {"heading": heading, "task": task, "pictures": pictures}
         section["scores"] = task and tables.score_table(task)
         section["chances"] = tables.improvement_table(members)
         if task or section["chances"]:

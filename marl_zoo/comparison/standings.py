@@ -1,5 +1,6 @@
 """Each environment's entries, with their scores and their chances against each other."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,6 +85,13 @@ class Task:
     def ranking(self) -> list[Entry]:
         best_last = not lower_is_better(self.metric)
         return sorted(self.entries, key=lambda entry: entry.estimate.value, reverse=best_last)
+
+    @property
+    def decimals(self) -> int:
+        """Three, or up to six where scores are tiny or an interval would show no width."""
+        sizes = [max(abs(entry.estimate.value) for entry in self.entries) / 100]
+        sizes += [ends[1] - ends[0] for entry in self.entries if (ends := entry.estimate.interval)]
+        return min(6, max([3, *(-math.floor(math.log10(size)) for size in sizes if size > 1e-9)]))
 
     @property
     def learned(self) -> list[Entry]:

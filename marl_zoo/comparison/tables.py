@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -25,16 +24,14 @@ class Table(NamedTuple):
 
 
 def score_table(task: Task) -> Table:
-    largest = max(abs(entry.estimate.value) for entry in task.entries)
-    # Three decimals, or more for scores so small that those would say nothing.
-    decimals = max(3, 2 - math.floor(math.log10(largest))) if 0 < largest < math.inf else 3
+    decimals = task.decimals
 
     def row(entry: Entry) -> list[str]:
         value, interval = entry.estimate
         if entry.fixed:
             return [entry.label, entry.kind, "–", "–", f"{value:.{decimals}f}", "–"]
         steps = max(result.cost["steps"] for result in entry.results)
-        spread = _bracket(interval, decimals) if interval else TOO_FEW
+        spread = bracket(interval, decimals) if interval else TOO_FEW
         seeds = str(len(entry.results))
         return [entry.label, entry.kind, seeds, f"{steps:,}", f"{value:.{decimals}f}", spread]
 
@@ -72,10 +69,10 @@ def notes(tasks: Iterable[Task]) -> list[str]:
 
 
 def _chance(chance: Estimate) -> list[str]:
-    return [f"{chance.value:.2f}", _bracket(chance.interval, 2) if chance.interval else TOO_FEW]
+    return [f"{chance.value:.2f}", bracket(chance.interval, 2) if chance.interval else TOO_FEW]
 
 
-def _bracket(interval: tuple[float, float], decimals: int) -> str:
+def bracket(interval: tuple[float, float], decimals: int) -> str:
     return f"[{interval[0]:.{decimals}f}, {interval[1]:.{decimals}f}]"
 
 

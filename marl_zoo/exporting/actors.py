@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -108,9 +109,9 @@ def _narrow(policy: Policy, agent: int) -> Policy:
         for name in names:
             table = getattr(module, name)
             table.data = table.data[row : row + 1].clone()
-    widest = {"obs_sizes": (spec.obs_size,), "action_sizes": (spec.action_size,)}
-    alone.spec = EnvSpec.model_construct(
-        **spec.model_dump() | widest | {"agents": (spec.agents[agent],), "entities": spec.entities}
-    )
+    fields: dict[str, Any] = {name: getattr(spec, name) for name in EnvSpec.model_fields}
+    fields |= {"obs_sizes": (spec.obs_size,), "action_sizes": (spec.action_size,)}
+    fields["agents"] = (spec.agents[agent],)
+    alone.spec = EnvSpec.model_construct(**fields)
     alone.register_module("action_space", _OwnActions(spec, agent))
     return alone

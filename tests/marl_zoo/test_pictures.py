@@ -65,6 +65,9 @@ def test_the_entity_figure_sets_sparse_weights_beside_dense_ones():
         policy.network.query.weight.mul_(30)
     scene, dense, sparse = attention_figure(policy, Evaluator("smac_sim_3m", episodes=1), None).axes
     assert scene.images[0].get_array().shape[-1] == 3
+    shown = {label.get_text() for label in dense.get_yticklabels()}
+    [viewer] = set(policy.spec.agents) - shown
+    assert f"as {viewer} sees it" in dense.figure.get_supxlabel()
     dense, sparse = (axes.images[0].get_array().filled(0) for axes in (dense, sparse))
     assert np.allclose(dense.sum(1), 1, atol=1e-5)
     assert np.allclose(sparse.sum(1), 1, atol=1e-5)

@@ -129,6 +129,12 @@ def test_curves_draw_the_median_and_the_baseline():
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == 24
 
 
+def test_many_pairs_become_a_grid_of_row_against_column():
+    tasks = group_tasks([run for level in range(6) for run in made_up(f"a{level}", [level] * 3)])
+    grid = figures.improvement(tasks, figures.choose_looks(tasks)).axes[0].images[0].get_array()
+    assert grid.filled(0.5)[2].tolist() == [1, 1, 0.5, 0, 0, 0]
+
+
 @pytest.mark.slow
 def test_a_browser_shows_every_figure_and_runs_nothing(report, tmp_path):
     if not (browser := shutil.which("chromium")):
