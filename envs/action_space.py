@@ -18,7 +18,7 @@ class ActionSpace(nn.Module):
     centre: Tensor
     radius: Tensor
     group_columns: Tensor
-    group_mask: Tensor
+    group_padding: Tensor
     column_slots: Tensor
 
     def __init__(self, spec: EnvSpec) -> None:
@@ -32,14 +32,7 @@ class ActionSpace(nn.Module):
             high[real] = torch.tensor([bound for agent in spec.action_high for bound in agent])
             tables |= {"centre": (high + low) / 2, "radius": (high - low) / 2}
         if self.kind == "splits":
-            # Each split becomes one padded row, so that a single softmax serves them all.
-            lengths = torch.tensor([length for agent in spec.splits for length in agent])
-            group_mask = torch.arange(int(lengths.max())) < lengths.unsqueeze(-1)
-            columns = torch.zeros(group_mask.shape, dtype=torch.long)
-            columns[group_mask] = real.flatten().nonzero().flatten()
-            slots = torch.zeros(real.shape, dtype=torch.long)
-            slots[real] = group_mask.flatten().nonzero().flatten()
-            tables |= {"group_columns": columns, "group_mask": group_mask, "column_slots": slots}
+            tables |= _split_tables(spec, real)
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
 
@@ -55,8 +48,11 @@ class ActionSpace(nn.Module):
         return self.centre + self.radius * unit
 
     def shares(self, scores: Tensor) -> Tensor:
-        groups = masked_logits(scores.flatten(-2)[..., self.group_columns], self.group_mask)
-        return groups.softmax(-1).flatten(-2)[..., self.column_slots] * self.real
+        lead = scores.shape[:-2]
+        groups = scores.flatten(-2).gather(-1, self.group_columns.expand(*lead, -1))
+        groups = groups.view(*lead, *self.group_padding.shape) + self.group_padding
+        shares = groups.softmax(-2).flatten(-2).gather(-1, self.column_slots.expand(*lead, -1))
+        return shares.view(scores.shape) * self.real
 
     def from_uniform(self, noise: Tensor, mask: Tensor) -> Tensor:
         """Uniformly random actions from `noise` [..., N, A] in (0, 1)."""
@@ -64,3 +60,22 @@ class ActionSpace(nn.Module):
             return self.from_unit_box(2 * noise - 1)
         # Normalised exponential variables are uniform on the simplex.
         return self.forward(noise if self.kind == "discrete" else (-noise.log()).log(), mask)
+
+
+def _split_tables(spec: EnvSpec, real: Tensor) -> dict[str, Tensor]:
+    """Indices that lay each split out as one padded column, so that one softmax serves them all.
+
+    Columns, because a softmax along a short last axis is several times slower.
+    """
+    lengths = torch.tensor([length for agent in spec.splits for length in agent])
+    filled = torch.arange(int(lengths.max())) < lengths.unsqueeze(-1)
+    columns = torch.zeros(filled.shape, dtype=torch.long)
+    columns[filled] = real.flatten().nonzero().flatten()
+    split, place = filled.nonzero().T
+    slots = torch.zeros(real.shape, dtype=torch.long)
+    slots[real] = place * len(lengths) + split
+    return {
+        "group_columns": columns.T.flatten(),
+        "group_padding": torch.where(filled.T, 0.0, -torch.inf).contiguous(),
+        "column_slots": slots.flatten(),
+    }
