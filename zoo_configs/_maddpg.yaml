@@ -1,4 +1,5 @@
 # What the MADDPG family shares. Every tuned setting is here, so all four agents get the same.
+# The paper preset is MaddpgConfig's defaults, unless an agent's own file says otherwise.
 algorithm: marl_zoo.agents.maddpg.algorithm:Maddpg
 
 tuned:
@@ -24,6 +25,7 @@ tuned:
     normalise_observations: true
     normalise_rewards: true
     shaped_reward: true
+
   "packet_routing*":
     n_timesteps: 40_000
     num_envs: 16
@@ -32,19 +34,24 @@ tuned:
     learning_starts: 1_000
     updates_per_step: 0.125
     critic_layers: [32, 32]
+    # A split barely affects later steps.
     gamma: 0
     n_step: 1
     actor_lr: 3e-4
     actor_warmup: 0.3
     logit_penalty: 1e-4
     noise: 1.0
-    final_noise: 0.3
+    # The environment already frees both of units and of the level of load.
+    normalise_observations: false
     normalise_rewards: false
-    neutral_action: expected
+    # Critics read the busiest links alone, so their size does not grow with the network.
+    critic_observations: false
     top_features: 8
-    features_are_costs: true
+    neutral_action: intended
     team_critic: true
-  "packet_routing_small":
+
+  # Two routers need none of those aids: each has its own critic, as in the papers.
+  packet_routing_small:
     n_timesteps: 32_000
     batch_size: 128
     actor_lr: 1e-3
@@ -52,7 +59,7 @@ tuned:
     logit_penalty: 1e-5
     noise: 0.5
     final_noise: 0.2
-    neutral_action: even
+    normalise_observations: true
     top_features: null
-    features_are_costs: false
+    neutral_action: even
     team_critic: false

@@ -7,7 +7,7 @@ from marl_zoo.agents.algorithm import Algorithm, Metrics
 from marl_zoo.agents.maddpg.config import MaddpgConfig
 from marl_zoo.agents.maddpg.critics import CRITICS
 from marl_zoo.agents.maddpg.critics.attention import AttentionCritic
-from marl_zoo.agents.maddpg.inputs import CriticInput, FeatureReader, RawReader, Reader, Scene
+from marl_zoo.agents.maddpg.inputs import CriticInput, FeatureReader, RawReader, Reader
 from marl_zoo.agents.maddpg.policy import Actors
 from marl_zoo.agents.maddpg.replay import Situation, TransitionReplay, Transitions
 from marl_zoo.agents.networks.optimizers import (
@@ -62,9 +62,9 @@ class Maddpg(Algorithm):
         self.policy = self.build_policy(spec, config).to(device)
         space = self.policy.action_space
         self.reader: Reader = (
-            FeatureReader(spec, space, action_features.to(device), config)
+            FeatureReader(spec, config, space, action_features.to(device))
             if config.action_features and action_features is not None
-            else RawReader(spec, space)
+            else RawReader(spec, config, space)
         )
         sizes = self.reader.observation_size, self.reader.action_size
         self.critic = CRITICS[config.critic](spec, config, *sizes)
@@ -109,20 +109,24 @@ class Maddpg(Algorithm):
             noise = self._gumbel(logits)
         else:
             noise = self.noise * torch.empty_like(logits).normal_(generator=self.generator)
-        return Decision(self.policy.action_space(logits + noise, now.action_mask), memory)
+        space, extras = self.policy.action_space, {}
+        if self.config.neutral_action == "intended":
+            extras["intended"] = self._as_vector(space(logits, now.action_mask))
+        return Decision(space(logits + noise, now.action_mask), memory, extras)
 
     def update(self, batch: Transitions) -> Metrics:
         config = self.config
         target = self.td_target(batch)
-        logits, action, scene = self._consider(batch.now)
-        taken = self._as_vector(batch.action)
+        now, logits, action = self._consider(batch.now)
+        taken, current = self._as_vector(batch.action), action.detach()
 
-        value = self.critic(CriticInput(self.reader, scene, taken, taken))
+        intended = current if batch.intended is None else batch.intended
+        value = self.critic(CriticInput(self.reader, now, taken, taken, intended))
         critic_loss = (value - target).square().mean(1).sum()
         self._descend("critic", critic_loss)
 
-        teammates = scene.expected if config.current_teammates else taken
-        own_value = self.critic(CriticInput(self.reader, scene, action, teammates))
+        teammates, intended = (current, current) if config.current_teammates else (taken, intended)
+        own_value = self.critic(CriticInput(self.reader, now, action, teammates, intended))
         real = self.policy.action_space.real
         penalty = (logits.square() * (real / real.sum(-1, keepdim=True))).sum(-1)
         actor_losses = (config.logit_penalty * penalty - own_value.T) * batch.now.alive
@@ -145,8 +149,8 @@ class Maddpg(Algorithm):
             reward = reward * (self.reward_power + TINY).rsqrt()
         if batch.after is None:
             return reward
-        _, action, scene = self._consider(batch.after, self.target_actors)
-        value: Tensor = self.target_critic(CriticInput(self.reader, scene, action, action))
+        after, _, action = self._consider(batch.after, self.target_actors)
+        value: Tensor = self.target_critic(CriticInput(self.reader, after, action, action, action))
         return reward + batch.discount * value
 
     @torch.no_grad()
@@ -154,15 +158,15 @@ class Maddpg(Algorithm):
         """Each head's value and weight, [B, N, K]. Their products sum to the agent's Q-value."""
         if not isinstance(self.critic, AttentionCritic):
             raise UserError(f"The {self.config.critic} critic has no attention. Use att_maddpg.")
-        _, _, scene = self._consider(Situation(now.obs, now.state, now.action_mask, now.alive))
+        seen, _, current = self._consider(Situation(now.obs, now.state, now.action_mask, now.alive))
         taken = self._as_vector(action)
-        values, weights = self.critic.explain(CriticInput(self.reader, scene, taken, taken))
+        values, weights = self.critic.explain(CriticInput(self.reader, seen, taken, taken, current))
         return values.transpose(0, 1), weights.transpose(0, 1)
 
     def _consider(
         self, now: Situation, actors: torch.nn.Module | None = None
-    ) -> tuple[Tensor, Tensor, Scene]:
-        """The actors' logits and differentiable actions [B, N, A], and the critics' scene."""
+    ) -> tuple[Situation, Tensor, Tensor]:
+        """The situation normalised, and the actors' logits and differentiable actions [B, N, A]."""
         now = now._replace(obs=self.policy.normalise(now.obs))
         logits = self.policy.logits(now.obs, actors)
         if self.spec.action_kind == "discrete":
@@ -172,7 +176,7 @@ class Maddpg(Algorithm):
             action = self._as_vector(scores.argmax(-1)) + (soft - soft.detach())
         else:
             action = self.policy.action_space(logits, now.action_mask)
-        return logits, action, self.reader.scene(now, action.detach())
+        return now, logits, action
 
     def _gumbel(self, like: Tensor) -> Tensor:
         uniform = torch.empty_like(like).uniform_(TINY, 1, generator=self.generator)

@@ -58,18 +58,18 @@ class MaddpgConfig(AgentConfig):
     normalise_rewards: bool = False
     """Divide rewards by their running root mean square."""
 
-    action_features: bool = False
-    """Where the environment offers action features, critics read them in place of observations
-    and raw actions. The next three settings apply only then."""
-    neutral_action: Literal["even", "expected"] = "even"
-    """What stands in for an action that a critic's input leaves out: even splits, or what that
-    agent's actor does on its observation."""
-    top_features: PositiveInt | None = None
-    """Read only this many features, largest first."""
-    features_are_costs: bool = False
-    """Actors ignore a critic's advice to raise a feature."""
+    critic_observations: bool = True
+    """Whether critics read the observations. They need not where action features say it all."""
     team_critic: bool = False
     """All agents' critics share all their weights, whatever their spaces."""
+    action_features: bool = False
+    """Where the environment offers action features, critics read them in place of raw actions.
+    The settings below apply only then."""
+    top_features: PositiveInt | None = None
+    """Read only this many features, largest first."""
+    neutral_action: Literal["even", "intended"] = "even"
+    """What stands in for an action that a critic's input leaves out: even splits, or what that
+    agent's actor made of its observation before exploring."""
 
     @model_validator(mode="after")
     def _check_buffer(self) -> Self:

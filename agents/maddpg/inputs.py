@@ -1,5 +1,6 @@
-"""What critics are shown: raw observations and actions, or an environment's action features."""
+"""What critics are shown: raw actions, or an environment's action features."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -12,19 +13,9 @@ from marl_zoo.envs.action_features import ActionFeatures
 from marl_zoo.envs.action_space import ActionSpace
 from marl_zoo.envs.spec import EnvSpec
 
-# Features are of order one, and what an action changes in them is smaller.
-CHANGE_GAIN = 3.0
-
-
-@dataclass(frozen=True)
-class Scene:
-    """The part of a critic's input that no action affects."""
-
-    observations: Tensor  # [B, observation_size]
-    state: Tensor  # [B, S]
-    alive: Tensor  # [B, N, 1]: ones and zeros
-    expected: Tensor  # [B, N, A]: what the actors do on these observations
-    neutral: Tensor  # [B, N, A]: stands in for dead agents, and for actions that are left out
+# Features lie around one, and what an action changes in them is small.
+FEATURE_CENTRE = math.asinh(1)
+FEATURE_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,133 +26,124 @@ class CriticInput:
     """
 
     reader: "Reader"
-    scene: Scene
-    own_action: Tensor  # [B, N, A]
+    now: Situation
+    own_action: Tensor  # [B, N, A], one-hot if discrete
     teammate_action: Tensor  # [B, N, A]
+    intended_action: Tensor  # [B, N, A]: what the actors made of `now`, before exploring
 
     @property
     def observations(self) -> Tensor:
-        """[B, observation_size]: the same for every agent."""
-        return self.scene.observations
+        """[B, observation_size]: all agents' observations side by side."""
+        return self.now.obs.flatten(1)[:, : self.reader.observation_size]
 
     def joint(self) -> Tensor:
         """Everybody's actions."""
-        return self.reader.view(self.scene, self.own_action, self.teammate_action)
+        return self.reader.joint(self)
 
     def own(self) -> Tensor:
-        """The agent's own action, and nothing of its teammates'."""
-        view = self.reader.view(self.scene, self.own_action, self.scene.neutral)
-        return view * self.reader.own_gain
+        """The agent's own action, whatever its teammates' are."""
+        return self.reader.own(self)
 
     def teammates(self) -> Tensor:
-        """The teammates' actions, and nothing of the agent's own."""
-        return self.reader.view(self.scene, self.scene.neutral, self.teammate_action)
+        """The teammates' actions, whatever the agent's own is."""
+        return self.reader.teammates(self)
 
 
 class Reader(nn.Module, ABC):
-    """Turns situations and actions [B, N, A], one-hot if discrete, into critics' inputs."""
+    """Makes the three views of a `CriticInput`. A dead agent's action is in none of them."""
 
-    observation_size: int
     action_size: int
-    own_gain = 1.0
     middle: Tensor
+    """[N, A]: even splits, the centre of a box, or no discrete action at all."""
 
-    def __init__(self, space: ActionSpace) -> None:
+    def __init__(self, spec: EnvSpec, config: MaddpgConfig, space: ActionSpace) -> None:
         super().__init__()
+        self.config = config
+        self.observation_size = spec.n_agents * spec.obs_size if config.critic_observations else 0
         zeros = torch.zeros_like(space.real, dtype=torch.float32)
         middle = zeros if space.kind == "discrete" else space(zeros, space.real)
         self.register_buffer("middle", middle, persistent=False)
 
     @abstractmethod
-    def scene(self, now: Situation, expected: Tensor) -> Scene:
-        """`now` holds normalised observations, and `expected` carries no gradient."""
+    def joint(self, inputs: CriticInput) -> Tensor: ...
 
     @abstractmethod
-    def view(self, scene: Scene, own: Tensor, others: Tensor) -> Tensor:
-        """[N, B, action_size]: in row i, agent i plays `own` and its teammates `others`."""
+    def own(self, inputs: CriticInput) -> Tensor: ...
+
+    @abstractmethod
+    def teammates(self, inputs: CriticInput) -> Tensor: ...
 
 
 class RawReader(Reader):
-    """All observations side by side, and all actions; boxes are scaled to [−1, 1]."""
+    """All actions side by side, with boxes scaled to [−1, 1], and zeros for those left out."""
 
     columns: Tensor
     owned: Tensor
     scale: Tensor
 
-    def __init__(self, spec: EnvSpec, space: ActionSpace) -> None:
-        super().__init__(space)
+    def __init__(self, spec: EnvSpec, config: MaddpgConfig, space: ActionSpace) -> None:
+        super().__init__(spec, config, space)
         columns = spec.real_actions().flatten().nonzero().flatten()
         owned = columns // spec.action_size == torch.arange(spec.n_agents).view(-1, 1, 1)
         radius = space.radius if space.kind == "box" else torch.ones_like(self.middle)
         scale = torch.where(radius > 0, 1 / radius, 0)
         for name, table in {"columns": columns, "owned": owned.float(), "scale": scale}.items():
             self.register_buffer(name, table, persistent=False)
-        self.observation_size = spec.n_agents * spec.obs_size
         self.action_size = len(columns)
 
-    def scene(self, now: Situation, expected: Tensor) -> Scene:
-        neutral = self.middle.expand_as(expected)
-        return Scene(now.obs.flatten(1), now.state, now.alive[..., None].float(), expected, neutral)
+    def joint(self, inputs: CriticInput) -> Tensor:
+        own = self._flat(inputs.own_action, inputs.now)
+        if inputs.own_action is inputs.teammate_action:
+            return own.expand(len(self.owned), -1, -1)
+        return self._flat(inputs.teammate_action, inputs.now).lerp(own, self.owned)
 
-    def view(self, scene: Scene, own: Tensor, others: Tensor) -> Tensor:
-        if own is others:
-            return self._flat(scene, own).expand(len(self.owned), -1, -1)
-        if others is scene.neutral:
-            return self._flat(scene, own) * self.owned
-        if own is scene.neutral:
-            return self._flat(scene, others) * (1 - self.owned)
-        return torch.lerp(self._flat(scene, others), self._flat(scene, own), self.owned)
+    def own(self, inputs: CriticInput) -> Tensor:
+        return self._flat(inputs.own_action, inputs.now) * self.owned
 
-    def _flat(self, scene: Scene, action: Tensor) -> Tensor:
-        flat = ((action - self.middle) * (self.scale * scene.alive)).flatten(1)
+    def teammates(self, inputs: CriticInput) -> Tensor:
+        return self._flat(inputs.teammate_action, inputs.now) * (1 - self.owned)
+
+    def _flat(self, action: Tensor, now: Situation) -> Tensor:
+        flat = ((action - self.middle) * (self.scale * now.alive.unsqueeze(-1))).flatten(1)
         return flat if flat.shape[1] == self.action_size else flat.index_select(1, self.columns)
 
 
 class FeatureReader(Reader):
-    """The features of the neutral action, and the change in them that actions make.
-
-    Given only the sum of the two, a critic would mistake the effects of the state, which are
-    large, for those of one agent's action, which are small.
-    """
+    """The features of a joint action in which a neutral action stands in for those left out."""
 
     def __init__(
-        self, spec: EnvSpec, space: ActionSpace, features: ActionFeatures, config: MaddpgConfig
+        self, spec: EnvSpec, config: MaddpgConfig, space: ActionSpace, features: ActionFeatures
     ) -> None:
-        super().__init__(space)
+        super().__init__(spec, config, space)
         self.features = features
-        self.config = config
         example = features(self.middle.new_zeros(1, spec.state_size), self.middle.unsqueeze(0))
-        size = min(example.shape[-1], config.top_features or example.shape[-1])
-        self.observation_size = self.action_size = size
-        # One agent's effect is about 1/√N of the team's.
-        self.own_gain = spec.n_agents**0.5
+        self.action_size = min(example.shape[-1], config.top_features or example.shape[-1])
 
-    def scene(self, now: Situation, expected: Tensor) -> Scene:
-        even = self.config.neutral_action == "even"
-        neutral = self.middle.expand_as(expected) if even else expected
-        observations = self._digest(self.features(now.state, neutral))
-        return Scene(observations, now.state, now.alive[..., None].float(), expected, neutral)
+    def joint(self, inputs: CriticInput) -> Tensor:
+        return self._view(inputs.now, inputs.own_action, inputs.teammate_action)
 
-    def view(self, scene: Scene, own: Tensor, others: Tensor) -> Tensor:
-        batch, agents, _ = own.shape
-        if own is scene.neutral and others is scene.neutral:
-            return own.new_zeros(agents, batch, self.action_size)
+    def own(self, inputs: CriticInput) -> Tensor:
+        return self._view(inputs.now, inputs.own_action, self._neutral(inputs))
 
-        def living(action: Tensor) -> Tensor:
-            return action if action is scene.neutral else scene.neutral.lerp(action, scene.alive)
+    def teammates(self, inputs: CriticInput) -> Tensor:
+        """Only the change that they make, so that the state's effects are learnt by the heads."""
+        now, neutral = inputs.now, self._neutral(inputs)
+        if inputs.teammate_action is neutral:
+            return neutral.new_zeros(neutral.shape[1], len(neutral), self.action_size)
+        return self._view(now, neutral, inputs.teammate_action) - self._view(now, neutral, neutral)
 
+    def _neutral(self, inputs: CriticInput) -> Tensor:
+        intended = inputs.intended_action
+        return self.middle.expand_as(intended) if self.config.neutral_action == "even" else intended
+
+    def _view(self, now: Situation, own: Tensor, others: Tensor) -> Tensor:
+        alive = now.alive.unsqueeze(-1).float()
+        living = self.middle.lerp(own, alive)
         if own is others:
-            features = self.features(scene.state, living(own))
+            features = self.features(now.state, living)
         else:
-            features = self.features.unilateral(scene.state, living(own), living(others))
-        change = self._digest(features) - scene.observations
-        if self.config.features_are_costs and change.requires_grad:
-            # A whole team would otherwise pile onto any link whose load seems, by chance, to help.
-            change.register_hook(torch.relu)
-        return (change * CHANGE_GAIN).expand(agents, -1, -1)
-
-    def _digest(self, features: Tensor) -> Tensor:
+            features = self.features.unilateral(now.state, living, self.middle.lerp(others, alive))
         if self.config.top_features:
             features = features.topk(self.action_size).values
-        # Bursts of real traffic give outliers.
-        return features.asinh()
+        # Bursts in real traffic make outliers, which asinh draws in.
+        return (FEATURE_GAIN * (features.asinh() - FEATURE_CENTRE)).expand(own.shape[1], -1, -1)

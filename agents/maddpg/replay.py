@@ -26,13 +26,18 @@ class Transitions(NamedTuple):
     reward: Tensor  # [B, N]: the discounted sum of up to `n_step`
     discount: Tensor  # [B]: the weight of the value of `after`; zero after termination
     after: Situation | None  # None when gamma is zero
+    intended: Tensor | None = None  # [B, N, A]: the action before exploration, if it is kept
 
 
 class TransitionReplay(Replay):
     """Gives `updates_per_step` batches for each step after `learning_starts`."""
 
     def __init__(self, spec: EnvSpec, config: MaddpgConfig, device: torch.device) -> None:
-        super().__init__(spec, steps=config.buffer_size, num_envs=config.num_envs, device=device)
+        keeps_intended = config.neutral_action == "intended"
+        extras = {"intended": (spec.n_agents, spec.action_size)} if keeps_intended else None
+        super().__init__(
+            spec, steps=config.buffer_size, num_envs=config.num_envs, device=device, extras=extras
+        )
         self.config = config
 
     def due(self, generator: torch.Generator) -> Iterator[Transitions]:
@@ -73,9 +78,13 @@ class TransitionReplay(Replay):
                 goes_on, discount * gamma * ~self._take("terminated", following), discount
             )
             following = torch.where(goes_on, self.following(following), following)
-        after = self._situation(following) if gamma else None
         return Transitions(
-            self._situation(index), self._take("action", index), reward, discount, after
+            self._situation(index),
+            self._take("action", index),
+            reward,
+            discount,
+            after=self._situation(following) if gamma else None,
+            intended=self._take("intended", index) if "intended" in self.rows else None,
         )
 
     def _situation(self, index: Tensor) -> Situation:

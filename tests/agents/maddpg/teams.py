@@ -60,4 +60,7 @@ def random_batch(spec, size=32, seed=0, death_rate=0.2):
         reward=torch.randn(size, spec.n_agents, generator=generator),
         discount=0.9 * (torch.rand(size, generator=generator) > 0.2),
         after=situation(),
+        intended=ActionSpace(spec).from_uniform(1 - noise, now.action_mask)
+        if spec.action_kind != "discrete"
+        else torch.zeros_like(noise),
     )

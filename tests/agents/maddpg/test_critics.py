@@ -14,14 +14,14 @@ SPEC = SPECS["splits"]
 READINGS = {
     "raw": {},
     "even": {"features": Congestion()},
-    "expected": {"features": Congestion(), "neutral_action": "expected", "top_features": 3},
+    "intended": {"features": Congestion(), "neutral_action": "intended", "top_features": 3},
 }
 every_reading = pytest.mark.parametrize("reading", READINGS.values(), ids=READINGS)
 
 
 def inputs_for(algorithm, now, action):
-    expected = algorithm.policy(now.obs, now.action_mask, None)[0].detach()
-    return CriticInput(algorithm.reader, algorithm.reader.scene(now, expected), action, action)
+    intended = algorithm.policy(now.obs, now.action_mask, None)[0].detach()
+    return CriticInput(algorithm.reader, now, action, action, intended)
 
 
 def with_other_teammates(algorithm):
@@ -67,8 +67,8 @@ def test_no_critic_trains_a_teammates_actor(agent, reading):
     algorithm = build(agent, SPEC, **reading)
     batch = random_batch(SPEC, death_rate=0)
     own = batch.action.clone().requires_grad_()
-    scene = inputs_for(algorithm, batch.now, batch.action).scene
-    algorithm.critic(CriticInput(algorithm.reader, scene, own, scene.expected))[1].sum().backward()
+    inputs = CriticInput(algorithm.reader, batch.now, own, batch.action, batch.intended)
+    algorithm.critic(inputs)[1].sum().backward()
     assert own.grad.any(-1).any(0).tolist() == [False, True, False]
 
 

@@ -46,8 +46,7 @@ def test_a_constant_reward_converges_to_its_discounted_sum(agent, terminal):
         algorithm.schedule(count, count / updates)
         (batch,) = replay.due(algorithm.generator)
         algorithm.update(batch)
-    scene = algorithm.reader.scene(batch.now, batch.action)
-    value = algorithm.critic(CriticInput(algorithm.reader, scene, batch.action, batch.action))
+    value = algorithm.critic(CriticInput(algorithm.reader, batch.now, *[batch.action] * 3))
     expected = reward if terminal else reward / (1 - gamma)
     torch.testing.assert_close(value.mean(1), expected, rtol=0.03, atol=0)
 

@@ -1,13 +1,13 @@
 """The stacked update against MADDPG written out one agent at a time, with torch's own parts."""
 
 import copy
+import math
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
-from marl_zoo.agents.maddpg.inputs import CHANGE_GAIN
 from marl_zoo.agents.networks.layers import StackedLinear
 from tests.agents.maddpg.teams import SPECS, Congestion, build, random_batch
 
@@ -61,12 +61,12 @@ class PlainTeam:
         zeros = torch.zeros(1, self.spec.action_sizes[i])
         return zeros if self.spec.action_kind == "discrete" else self.squash(i, zeros)
 
-    def read(self, now, actions, shown):
-        """The critic's input when only the living agents in `shown` leave the neutral action."""
-        chosen = [
-            torch.where(now.alive[:, j, None] & (j in shown), actions[j], self.middle(j))
-            for j in self.agents
-        ]
+    def read(self, now, actions, intended, shown):
+        """The critic's input when only the agents in `shown` leave the neutral action."""
+        even = self.config.neutral_action == "even"
+        neutral = [self.middle(j) if even else intended[j] for j in self.agents]
+        chosen = [(actions if j in shown else neutral)[j] for j in self.agents]
+        chosen = [chosen[j].where(now.alive[:, j, None], self.middle(j)) for j in self.agents]
         if self.features is None:
             radius = 1.5 if self.spec.action_kind == "box" else 1
             return torch.cat([(chosen[j] - self.middle(j)) / radius for j in self.agents], -1)
@@ -74,16 +74,15 @@ class PlainTeam:
         loads = self.features(now.state, torch.stack(padded, 1))
         if self.config.top_features:
             loads = loads.sort(descending=True).values[:, : self.config.top_features]
-        return loads.asinh()
+        return 3 * (loads.asinh() - math.asinh(1))
 
-    def q(self, critics, i, now, actions):
+    def q(self, critics, i, now, actions, intended):
         mates = [j for j in self.agents if j != i]
-        joint, own, others = (self.read(now, actions, each) for each in (self.agents, [i], mates))
-        seen = now.obs.flatten(1)
-        if self.features is not None:
-            seen = self.read(now, actions, [])
-            joint, own, others = (CHANGE_GAIN * (view - seen) for view in (joint, own, others))
-            own = own * 3**0.5
+        joint, own, others, nobody = (
+            self.read(now, actions, intended, shown) for shown in (self.agents, [i], mates, [])
+        )
+        others = others - nobody
+        seen = now.obs.flatten(1) if self.config.critic_observations else torch.empty(32, 0)
         first, second, last, *query = critics[i]
         if self.config.critic == "dense":
             return last(second(first(torch.cat([seen, joint], -1)).relu()).relu())[:, 0]
@@ -106,19 +105,23 @@ class PlainTeam:
         taken = batch.action
         if self.spec.action_kind == "discrete":
             taken = functional.one_hot(taken, 5).float()
-        taken = [taken[:, i, :size] for i, size in enumerate(self.spec.action_sizes)]
+        taken, intended = (
+            [action[:, i, :size] for i, size in enumerate(self.spec.action_sizes)]
+            for action in (taken, batch.intended)
+        )
         following = [self.act(self.target_actors, i, batch.after)[1] for i in self.agents]
         current = [self.act(self.actors, i, batch.now)[1].detach() for i in self.agents]
         for i in self.agents:
-            future = self.q(self.target_critics, i, batch.after, following)
+            future = self.q(self.target_critics, i, batch.after, following, following)
             target = (batch.reward[:, i] + batch.discount * future).detach()
-            value = self.q(self.critics, i, batch.now, taken)
+            value = self.q(self.critics, i, batch.now, taken, intended)
             self.descend(self.critics[i], functional.mse_loss(value, target))
 
             actions = list(current if self.config.current_teammates else taken)
+            neutral = current if self.config.current_teammates else intended
             logits, actions[i] = self.act(self.actors, i, batch.now)
             losses = self.config.logit_penalty * logits.square().mean(-1)
-            losses = losses - self.q(self.critics, i, batch.now, actions)
+            losses = losses - self.q(self.critics, i, batch.now, actions, neutral)
             self.descend(self.actors[i], (losses * batch.now.alive[:, i]).mean())
         targets = nn.ModuleList(self.target_actors + self.target_critics).parameters()
         sources = nn.ModuleList(self.actors + self.critics).parameters()
@@ -134,7 +137,12 @@ class PlainTeam:
         ("discrete", None, {}),
         ("splits", None, {"current_teammates": True, "max_grad_norm": 100}),
         ("splits", Congestion(), {}),
-        ("splits", Congestion(), {"current_teammates": True, "top_features": 3}),
+        ("splits", Congestion(), {"neutral_action": "intended", "critic_observations": False}),
+        (
+            "splits",
+            Congestion(),
+            {"neutral_action": "intended", "current_teammates": True, "top_features": 3},
+        ),
     ],
 )
 def test_stacked_agents_equal_a_plain_loop(agent, kind, features, changes, monkeypatch):
