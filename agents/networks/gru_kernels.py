@@ -1,5 +1,7 @@
 """A GRU's gates for one time step, forwards and backwards, as loops that compile to SIMD."""
 
+from typing import TypeVar
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
@@ -7,13 +9,17 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 f32 = np.float32
 
-kernel = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}, _nrt=False
-)
-inlined = numba.njit(inline="always")
+Function = TypeVar("Function")
 
 
-@inlined
+def kernel(function: Function) -> Function:
+    """Compile with the freedom to reorder sums, but not to assume that NaN never occurs."""
+    options = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
+    compiled: Function = numba.njit(function, cache=True, nogil=True, **options)
+    return compiled
+
+
+@kernel
 def expm1(x: f32) -> f32:
     """exp(x) - 1 to float32 precision, saturating beyond ±18. The C library's is not SIMD."""
     y = min(max(x, f32(-18)), f32(18)) * f32(1 / 32)

@@ -1,4 +1,4 @@
-"""Large matrix products through oneDNN.
+"""Fast large products on a CPU: through oneDNN, into memory that is already mapped.
 
 Torch sends float32 products to MKL, which runs at under half of oneDNN's rate on AMD processors.
 """
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 _WORTHWHILE_MULTIPLICATIONS = 3_000_000
+_WORTHWHILE_WIDTH = 128
 
 
 @cache
@@ -47,7 +48,9 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 def weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
     """`gradient.T @ inputs`, for two tall matrices."""
-    # oneDNN copies its left factor into row order, so that should be the narrower one.
+    # oneDNN copies its left factor into row order: the narrower one, if the other is worth it.
+    if max(gradient.shape[1], inputs.shape[1]) < _WORTHWHILE_WIDTH:
+        return gradient.T @ inputs
     if gradient.shape[1] <= inputs.shape[1]:
         return product(gradient.T, inputs.T)
     return product(inputs.T, gradient.T).T
@@ -76,9 +79,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     """`torch.nn.functional.linear`, by the faster library."""
     if inputs.dim() < 2 or not _suits_onednn(inputs, weight):
         return nn.functional.linear(inputs, weight, bias)
-    rows: Tensor = _OneDnnLinear.apply(
-        inputs.contiguous().flatten(0, -2), weight.contiguous(), bias
-    )
+    flat = inputs.contiguous().flatten(0, -2)
+    rows: Tensor = _OneDnnLinear.apply(flat, weight.contiguous(), bias)  # type: ignore[no-untyped-call]
     return rows if inputs.dim() == 2 else rows.unflatten(0, inputs.shape[:-1])
 
 

@@ -32,7 +32,7 @@ class Gru(nn.GRU):
         Elsewhere all sequences must be equally long, which gives cuDNN one fixed shape.
         """
         if inputs.is_cpu:
-            states: Tensor = _PackedUnroll.apply(inputs, *self._weights, batch_sizes)
+            states: Tensor = _PackedUnroll.apply(inputs, *self._weights, batch_sizes)  # type: ignore[no-untyped-call]
         else:
             states = self(inputs.unflatten(0, (len(batch_sizes), batch_sizes[0])))[0].flatten(0, 1)
         return states

@@ -36,7 +36,7 @@ class EpisodeBatch:
     def unpack(self, packed: Tensor) -> Tensor:
         """From one row per row of `histories`, [P, X], to [R, N, X]."""
         slots = self.histories.slots
-        rows = packed.new_zeros(self.action.numel(), packed.shape[1])
+        rows: Tensor = packed.new_zeros(self.action.numel(), packed.shape[1])
         rows = rows.index_copy_(0, slots, packed[: len(slots)]).unflatten(0, self.action.shape)
         return rows if self.counted is None else rows * self.counted.unsqueeze(-1)
 

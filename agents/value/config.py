@@ -15,7 +15,7 @@ class ValueConfig(AgentConfig):
     skip_connection: bool = False
     """Add the GRU's input to its output, so that the present need not pass through the gates."""
     normalise_values: bool = False
-    """Learn values standardised by the statistics of recent targets, whatever the rewards' scale."""
+    """Standardise values by the statistics of recent targets, whatever the rewards' scale."""
     normalise_inputs: bool = False
     """Standardise observations and states by their running statistics."""
     aimed_actions: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.layers import mlp
@@ -30,7 +31,7 @@ class Utilities(NamedTuple):
 def entity_features(columns: Tensor, group: EntityGroup) -> Tensor:
     """[P, count, width] from rows that begin with the observation."""
     block = columns[:, group.start : group.start + group.count * group.width]
-    return block.unflatten(1, (group.count, group.width))
+    return torch.unflatten(block, 1, (group.count, group.width))
 
 
 class Aim(nn.Module):

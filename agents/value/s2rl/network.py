@@ -40,7 +40,7 @@ class EntityEncoder(nn.Module):
         self.others = nn.ModuleList(Linear(group.width, size) for group in self.groups)
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        tokens = [self.own(inputs.features[:, self.own_columns]).unsqueeze(1)]
+        tokens = [self.own(inputs.features.index_select(1, self.own_columns)).unsqueeze(1)]
         magnitudes = [torch.ones_like(inputs.obs[:, :1])]
         for group, layer in zip(self.groups, self.others, strict=True):
             tokens.append(layer(entity_features(inputs.features, group)))

@@ -9,7 +9,7 @@ from torch import Tensor
 def sparsemax(logits: Tensor) -> Tensor:
     """Over the last axis."""
     if logits.is_cpu and not torch.compiler.is_compiling():
-        weights: Tensor = _NewtonSparsemax.apply(logits.contiguous())
+        weights: Tensor = _NewtonSparsemax.apply(logits.contiguous())  # type: ignore[no-untyped-call]
         return weights
     return sorting_sparsemax(logits)
 

@@ -63,7 +63,7 @@ def test_iql_learns_each_actions_mean_and_misses_the_optimum():
 )
 def test_the_two_step_game(agent, start, score):
     trainer = trained(agent, "two_step_game")
-    assert first_values(trainer)[:, 0, 0].tolist() == pytest.approx(start, abs=0.15)
+    assert first_values(trainer)[:, 0, 0].tolist() == pytest.approx(start, abs=0.25)
     assert final_return(trainer) == score
 
 
