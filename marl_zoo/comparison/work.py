@@ -53,6 +53,19 @@ def perform(job: Job, setup: Setup, callbacks: Sequence[Callback]) -> None:
         _score(job, setup, env_kwargs)
 
 
+def new_trainer(job: Job, setup: Setup, env_kwargs: dict[str, Any], out: Path | None) -> Trainer:
+    return Trainer(
+        job.agent,
+        job.env,
+        seed=job.seed,
+        preset=job.preset,
+        device=setup.device,
+        hyperparams=job.hyperparams,
+        env_kwargs=env_kwargs,
+        out=out,
+    )
+
+
 def _train(
     job: Job, setup: Setup, env_kwargs: dict[str, Any], callbacks: Sequence[Callback]
 ) -> None:
@@ -60,16 +73,7 @@ def _train(
     if folder.config_file.exists():
         trainer = Trainer.resume(folder.root, env=job.env, device=setup.device)
     else:
-        trainer = Trainer(
-            job.agent,
-            job.env,
-            seed=job.seed,
-            preset=job.preset,
-            device=setup.device,
-            hyperparams=job.hyperparams,
-            env_kwargs=env_kwargs,
-            out=folder.root,
-        )
+        trainer = new_trainer(job, setup, env_kwargs, folder.root)
     with trainer:
         _check_version(job, trainer.env.spec)
         trainer.learn(callbacks=callbacks, checkpoint_seconds=setup.checkpoint_seconds)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from marl_zoo.agents.maddpg.policy import Actors
 from marl_zoo.agents.networks.layers import StackedLinear
 from marl_zoo.agents.networks.normaliser import RunningNormaliser
 from marl_zoo.agents.policy import Policy
@@ -102,7 +103,7 @@ def _narrow(policy: Policy, agent: int) -> Policy:
             row = agent if module.groups is None else int(module.groups[agent])
         elif isinstance(module, RunningNormaliser) and module.mean.dim() == 2:
             names = tuple(name for name, _ in module.named_buffers())
-        elif isinstance(module, AgentEmbedding):
+        elif isinstance(module, AgentEmbedding | Actors) and module.identity is not None:
             names = ("identity",)
         elif isinstance(module, QPolicy):
             names = ("agent_codes",)

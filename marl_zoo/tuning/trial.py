@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +14,7 @@ from optuna.trial import TrialState
 
 from marl_zoo.callbacks import Callback
 from marl_zoo.comparison.jobs import Job
-from marl_zoo.comparison.work import Setup, prepare
+from marl_zoo.comparison.work import Setup, new_trainer, prepare
 from marl_zoo.envs.randomness import stream_id
 from marl_zoo.evaluation import headline_metric, lower_is_better
 from marl_zoo.history import DivergedError
@@ -103,16 +103,8 @@ def run_trial(slot: Slot, setup: Setup, callbacks: Sequence[Callback]) -> None:
     judged: list[Row] = []
     try:
         for job in slot.runs:
-            trainer = Trainer(
-                job.agent,
-                job.env,
-                seed=job.seed,
-                preset=job.preset,
-                device=setup.device,
-                hyperparams=job.hyperparams | chosen_values(trial.params),
-                env_kwargs=env_kwargs,
-                out=None,
-            )
+            suggested = replace(job, hyperparams=job.hyperparams | chosen_values(trial.params))
+            trainer = new_trainer(suggested, setup, env_kwargs, out=None)
             with trainer, suppress(_Validated):
                 trainer.learn(callbacks=[*callbacks, Pruning(None if judged else trial)])
             rows = trainer.history.rows

@@ -64,6 +64,7 @@ def assert_same_actions(policy, env, env_kwargs, folder, episodes=8):
         ("s2rl_qmix", "smac_sim_3m", {}),
         ("mappo", "cooperative_navigation", {"recurrent": True, "layer_norm": True}),
         slow("ps_maddpg", "packet_routing_large", {}),
+        slow("ps_maddpg", "cooperative_navigation", {}),
         slow("maddpg", "packet_routing_abilene", {}),
         slow("maddpg", "predator_prey", {}),
         slow("maddpg", "smac_sim_3m", {}),
