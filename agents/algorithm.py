@@ -29,6 +29,8 @@ class AgentConfig(Settings):
     """Steps between validations; by default a twentieth of the run."""
     eval_episodes: PositiveInt = 64
     test_episodes: PositiveInt = 256
+    cuda_graphs: bool = False
+    """On CUDA, replay each update as a captured graph. Off until it has run on a real GPU."""
 
 
 class Trainable(ABC):
@@ -78,7 +80,7 @@ class Algorithm(nn.Module, Trainable):
         self.generator = generator
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         self.updates = 0
-        """Counted by the trainer, after each `update`."""
+        """Counted by the trainer, between `update` and `after_update`."""
 
     @abstractmethod
     def make_replay(self) -> Replay:
@@ -97,3 +99,6 @@ class Algorithm(nn.Module, Trainable):
     @abstractmethod
     def update(self, batch: Any) -> Metrics:
         """Learn from one batch of the replay's; return detached scalars, always the same names."""
+
+    def after_update(self) -> None:
+        """Do what depends on the count of `updates`, which a captured `update` cannot see."""

@@ -28,6 +28,8 @@ class AgentEntry(Settings):
     """Settings that define the agent, whatever the preset."""
     paper: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     tuned: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    tuned_on_cuda: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    """Changes to `tuned` on a GPU, which steps many environments as fast as few."""
 
     def lineage(self) -> list["AgentEntry"]:
         """This entry after those that it extends."""
@@ -44,7 +46,12 @@ class AgentEntry(Settings):
         )
 
     def configure(
-        self, env_name: str, preset: str = "tuned", hyperparams: Mapping[str, Any] | None = None
+        self,
+        env_name: str,
+        preset: str = "tuned",
+        hyperparams: Mapping[str, Any] | None = None,
+        *,
+        cuda: bool = False,
     ) -> AgentConfig:
         """Later layers win: "*", then other matching patterns, then `both`, then the user's."""
         if preset not in PRESETS:
@@ -52,6 +59,8 @@ class AgentEntry(Settings):
         lineage = self.lineage()
         sections = [item for entry in lineage for item in getattr(entry, preset).items()]
         sections.sort(key=lambda item: item[0] != "*")
+        if cuda and preset == "tuned":
+            sections += [item for entry in lineage for item in entry.tuned_on_cuda.items()]
         layers = [values for pattern, values in sections if fnmatchcase(env_name, pattern)]
         layers += [entry.both for entry in lineage]
         layers.append(dict(hyperparams or {}))

@@ -2,12 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from marl_zoo.agents.algorithm import AgentConfig, Algorithm, Metrics
+from marl_zoo.agents.cuda_graphs import GraphedUpdate
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.replay import Replay
 from marl_zoo.envs.base import BatchedEnv, TimeStep
@@ -92,6 +94,9 @@ class AlgorithmLearner(Learner):
                 generator=self.generator,
                 action_features=copy.deepcopy(env.action_features),
             )
+        self._update: Callable[[Any], Metrics] = self.algorithm.update
+        if config.cuda_graphs and env.device.type == "cuda":
+            self._update = GraphedUpdate(self.algorithm)
         self.policy = self.algorithm.policy
         self.replay = self.algorithm.make_replay()
         self.now = env.reset()
@@ -101,15 +106,17 @@ class AlgorithmLearner(Learner):
         # Reseeding from the step count leaves no generator state to save, on any device.
         self.generator.manual_seed(stream_id(self.seed, "learning", self.steps))
         self.algorithm.schedule(self.steps, min(self.steps / planned_steps, 1.0))
-        self._collect()
+        self.collect()
         metrics = []
         for batch in self.replay.due(self.generator):
-            metrics.append(self.algorithm.update(batch))
+            metrics.append(self._update(batch))
             self.algorithm.updates += 1
+            self.algorithm.after_update()
         return metrics
 
     @torch.no_grad()
-    def _collect(self) -> None:
+    def collect(self) -> None:
+        """Step every environment once, and store what happened."""
         decision = self.algorithm.explore(self.now, self.memory)
         after = self.env.step(decision.action)
         if self.algorithm.config.shaped_reward and after.shaped_reward is not None:

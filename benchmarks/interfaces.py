@@ -101,7 +101,7 @@ def checkpoints(scratch: Path) -> Iterator[Timing]:
     store = Checkpoints(scratch / "checkpoint", learner)
     for steps in (50_000, 5_000):
         for _ in range(steps // learner.env.num_envs):
-            learner._collect()
+            learner.collect()
         yield f"checkpoint, qmix on 3s5z, {steps:,} new steps", once(partial(store.save, {}, {}))
     yield "loading that checkpoint", once(store.load)
 

@@ -33,7 +33,7 @@ def paper_update(agent: str, env: str, steps: int, device: str, **options):
         agent, env, preset="paper", device=device, hyperparams=hyperparams, out=None, **options
     ).learner
     while learner.steps < steps:
-        learner._collect()
+        learner.collect()
     replay, generator = learner.replay, learner.generator
 
     def update() -> float:

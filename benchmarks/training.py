@@ -66,7 +66,7 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
         )
 
     collecting = 0.0
-    if collect := getattr(learner, "_collect", None):
+    if collect := getattr(learner, "collect", None):
 
         def timed_collect() -> None:
             nonlocal collecting
@@ -74,7 +74,7 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
             collect()
             collecting += time.perf_counter() - start
 
-        learner._collect = timed_collect
+        learner.collect = timed_collect
     start, first_step, updates = time.perf_counter(), learner.steps, 0
     while (seconds := time.perf_counter() - start) < SECONDS:
         updates += until_update()

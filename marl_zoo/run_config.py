@@ -61,11 +61,13 @@ class RunConfig(Settings):
         suited = env_entry.env_class.Config.suiting(entry.trainable.action_kinds)
         given = {**suited, **(env_kwargs or {})}
         defaults = env_entry.configure(given).model_dump(mode="json", exclude=set(given))
+        cuda = str(settings.get("device")).startswith("cuda")
+        agent_config = entry.configure(env_name, preset, hyperparams, cuda=cuda)
         values = {
             "agent": ALIASES.get(agent, agent),
             "env": env_name,
             "preset": preset,
-            "hyperparams": entry.configure(env_name, preset, hyperparams).model_dump(mode="json"),
+            "hyperparams": agent_config.model_dump(mode="json"),
             # What the name itself implies is left out, such as the map of smac_sim_3m.
             "env_kwargs": {k: v for k, v in defaults.items() if k not in env_entry.defaults}
             | given,

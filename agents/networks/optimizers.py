@@ -74,6 +74,7 @@ class _RMSprop(_LeanOptimizer):
             parameters, gradients, squares, [], [], steps,
             foreach=True, lr=group["lr"], eps=group["eps"], alpha=group["alpha"],
             weight_decay=group["weight_decay"], momentum=0, centered=False,
+            capturable=isinstance(group["lr"], Tensor) and group["lr"].is_cuda,
         )  # fmt: skip
 
 
@@ -98,7 +99,10 @@ def decayed(learning_rate: float, progress: float) -> float:
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, learning_rate: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = learning_rate
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(learning_rate)
+        else:
+            group["lr"] = learning_rate
 
 
 @torch.no_grad()

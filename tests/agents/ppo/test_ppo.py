@@ -102,7 +102,7 @@ def train(learner, rollouts):
 
 def next_rollout(learner):
     while True:
-        learner._collect()
+        learner.collect()
         for batch in learner.replay.due(learner.generator):
             return batch
 

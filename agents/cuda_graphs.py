@@ -1,0 +1,75 @@
+"""An algorithm's update, captured once as a CUDA graph and then replayed with a single launch."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from marl_zoo.agents.algorithm import Algorithm, Metrics
+
+WARM_UP_UPDATES = 3
+"""Made directly, so that optimisers and libraries allocate their state before the capture."""
+
+
+def map_tensors(function: Callable[[Tensor], Any], batch: Any) -> Any:
+    """Apply `function` to each tensor in nested named tuples, dataclasses and dicts."""
+    if isinstance(batch, Tensor):
+        return function(batch)
+    if isinstance(batch, dict):
+        return {name: map_tensors(function, part) for name, part in batch.items()}
+    if hasattr(batch, "_asdict"):
+        return type(batch)(**map_tensors(function, batch._asdict()))
+    if dataclasses.is_dataclass(batch):
+        return type(batch)(**map_tensors(function, vars(batch)))  # type: ignore[misc]
+    return batch
+
+
+def _tensors(batch: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    map_tensors(found.append, batch)
+    return found
+
+
+def keep_learning_rates_on_device(algorithm: Algorithm) -> None:
+    """A graph would freeze a Python number at the value that it had during the capture."""
+    for optimizer in algorithm.optimizers.values():
+        for group in optimizer.param_groups:
+            group["lr"] = torch.as_tensor(group["lr"], device=algorithm.device)
+
+
+class GraphedUpdate:
+    """Stands in for `algorithm.update`, which must launch the same work on every batch."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
+        self.calls = 0
+
+    def __call__(self, batch: Any) -> Metrics:
+        self.calls += 1
+        with torch.cuda.device(self.algorithm.device):
+            if self.calls <= WARM_UP_UPDATES:
+                return self._warm_up(batch)
+            if self.calls == WARM_UP_UPDATES + 1:
+                self._capture(batch)
+            torch._foreach_copy_(self.inputs, _tensors(batch))
+            self.graph.replay()
+        return {name: value.clone() for name, value in self.metrics.items()}
+
+    def _warm_up(self, batch: Any) -> Metrics:
+        keep_learning_rates_on_device(self.algorithm)
+        aside = torch.cuda.Stream()
+        aside.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(aside):
+            metrics = self.algorithm.update(batch)
+        torch.cuda.current_stream().wait_stream(aside)
+        return metrics
+
+    def _capture(self, batch: Any) -> None:
+        fixed = map_tensors(torch.clone, batch)
+        self.inputs = _tensors(fixed)
+        self.graph = torch.cuda.CUDAGraph()
+        self.graph.register_generator_state(self.algorithm.generator)
+        with torch.cuda.graph(self.graph):
+            self.metrics = self.algorithm.update(fixed)
