@@ -1,6 +1,5 @@
 """A run's learning curve."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,16 +11,18 @@ from marl_zoo.run_folder import Row
 
 def draw_curves(rows: Sequence[Row], summary: Mapping[str, Any]) -> bytes:
     """A PNG of the validation scores, with the rule baselines' test scores as lines."""
-    from matplotlib import rc_context, ticker
+    from matplotlib import ticker
     from matplotlib.figure import Figure
+
+    from marl_zoo.figure_style import add_footnote, encode, paper_style
 
     def column(name: str) -> np.ndarray:
         return np.array([row.get(name) for row in rows], dtype=float)
 
     metric = headline_metric(summary["test"])
     steps, mean, spread = column("step"), column(metric), column(f"{metric}_ci95")
-    with rc_context({"text.parse_math": False}):
-        figure = Figure(figsize=(7.5, 4), layout="constrained")
+    with paper_style():
+        figure = Figure(figsize=(6, 3.2), layout="constrained")
         axes = figure.subplots()
         axes.plot(steps, mean, marker=".", label=f"{summary['agent']} (validation)")
         axes.fill_between(steps, mean - spread, mean + spread, alpha=0.2, linewidth=0)
@@ -30,10 +31,8 @@ def draw_curves(rows: Sequence[Row], summary: Mapping[str, Any]) -> bytes:
         axes.set(xlabel="environment steps", ylabel=metric)
         axes.set_title(f"{summary['env']}, seed {summary['seed']}")
         if summary["note"]:
-            figure.supxlabel(summary["note"], fontsize="x-small")
+            add_footnote(figure, summary["note"])
         axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
-        axes.grid(alpha=0.3)
-        figure.legend(loc="outside right upper", frameon=False, fontsize="small")
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=130)
-    return picture.getvalue()
+        axes.grid()
+        figure.legend(loc="outside right upper")
+        return encode(figure, "png")

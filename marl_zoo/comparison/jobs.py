@@ -91,7 +91,7 @@ class Planner:
         self._specs: dict[str, EnvSpec] = {}
         reasons: dict[str, str] = {}
         for env in plan.envs:
-            for agent in plan.agents:
+            for agent in filter(env.admits, plan.agents):
                 try:
                     self.jobs += self._jobs_for(agent, env)
                 except MismatchError as reason:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from marl_zoo.command_line import key_value
+from marl_zoo.envs.errors import unknown
 from marl_zoo.envs.settings import Settings
 from marl_zoo.evaluation import DEFAULT_EPISODES
 
@@ -75,6 +76,8 @@ class AgentChoice(Variant):
 
 class EnvChoice(Variant):
     env: str
+    only: tuple[str, ...] | None = None
+    """The agents, by name or label, that play here; by default all."""
 
     @model_validator(mode="before")
     @classmethod
@@ -84,6 +87,9 @@ class EnvChoice(Variant):
     @property
     def name(self) -> str:
         return self.label or describe(self.env, self.env_kwargs)
+
+    def admits(self, agent: AgentChoice) -> bool:
+        return self.only is None or bool({agent.agent, agent.name} & set(self.only))
 
 
 class Plan(Variant):
@@ -117,6 +123,9 @@ class Plan(Variant):
             name, times = Counter(names).most_common(1)[0]
             if times > 1:
                 raise ValueError(f"The {kind} {name!r} is listed twice. Remove or relabel one")
+        known = {*listed["agent"], *(choice.agent for choice in self.agents)}
+        for name in {name for env in self.envs for name in env.only or ()} - known:
+            raise unknown("agent under `only`:", name, known)
         if any("test_episodes" in choice.hyperparams for choice in (*self.agents, *self.envs)):
             raise ValueError("All agents play the same test episodes: set `episodes` once instead")
         return self

@@ -1,0 +1,1 @@
+"""The pretrained models: a policy file and a card each."""
