@@ -60,11 +60,13 @@ tuned:
     update_interval: 256
     target_interval: 20
   smac_sim_3m:
-    n_timesteps: 500_000
+    n_timesteps: 800_000
+    eval_episodes: 256
     update_interval: 128
   smac_sim_3s5z:
     n_timesteps: 2_000_000
   smac_sim_3s_vs_5z:
+    n_timesteps: 3_500_000
     update_interval: 384
   cooperative_navigation: &particles
     n_timesteps: 3_000_000
