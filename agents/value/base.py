@@ -148,6 +148,8 @@ class ValueAlgorithm(Algorithm):
         torch.stack(list(losses.values())).sum().backward()
         norm = clip_gradients(self._trained, self.config.max_grad_norm)
         optimizer.step()
-        if (self.updates + 1) % self.config.target_interval == 0:
-            self.policy_replaced()
         return {name: loss.detach() for name, loss in losses.items()} | {"grad_norm": norm}
+
+    def after_update(self) -> None:
+        if self.updates % self.config.target_interval == 0:
+            self.policy_replaced()

@@ -111,6 +111,7 @@ def train(algorithm, pairs=None, replay=None, updates=2):
         for batch in replay.due(algorithm.generator):
             metrics.append(algorithm.update(batch))
             algorithm.updates += 1
+            algorithm.after_update()
             if len(metrics) == updates:
                 return metrics
     raise AssertionError(f"only {len(metrics)} updates fell due")
