@@ -80,9 +80,7 @@ class Maddpg(Algorithm):
         }
         self.targets = [*self.target_actors.parameters(), *self.target_critic.parameters()]
         self.optimizers = {
-            "actor": make_optimizer(
-                self.trained["actor"], config.actor_lr, weight_decay=config.actor_weight_decay
-            ),
+            "actor": make_optimizer(self.trained["actor"], config.actor_lr),
             "critic": make_optimizer(self.trained["critic"], config.critic_lr),
         }
         self.noise = config.noise

@@ -41,7 +41,6 @@ class MaddpgConfig(AgentConfig):
     """The share of the run over which the actors' rate rises from zero, as critics become sound."""
     max_grad_norm: PositiveFloat = 0.5
     logit_penalty: NonNegativeFloat = 1e-3
-    actor_weight_decay: NonNegativeFloat = 0.0
 
     batch_size: PositiveInt = 1024
     buffer_size: PositiveInt = 1_000_000

@@ -146,4 +146,5 @@ class FeatureReader(Reader):
         if self.config.top_features:
             features = features.topk(self.action_size).values
         # Bursts in real traffic make outliers, which asinh draws in.
-        return (FEATURE_GAIN * (features.asinh() - FEATURE_CENTRE)).expand(own.shape[1], -1, -1)
+        scaled: Tensor = FEATURE_GAIN * (features.asinh() - FEATURE_CENTRE)
+        return scaled.expand(own.shape[1], -1, -1)

@@ -25,7 +25,7 @@ class KHeadCritic(Critic):
     def heads(self, inputs: CriticInput) -> Tensor:
         """Qᵏ [N, B, K, width], from all observations and the agent's own action."""
         heads: Tensor = self.k_heads(inputs.observations, inputs.own())
-        return heads.unflatten(-1, (-1, self.width))
+        return heads.view(*heads.shape[:-1], -1, self.width)
 
     def merge(self, heads: Tensor, inputs: CriticInput) -> Tensor:
         """The contextual Q-value [N, B, width]."""

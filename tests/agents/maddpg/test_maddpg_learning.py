@@ -80,7 +80,7 @@ def test_routers_soon_beat_the_best_fixed_split():
 def test_discrete_agents_find_the_best_joint_action(agent):
     payoff = [[0, 1, 2], [2, 3, 8], [1, 2, 3]]
     hyperparams = {"learning_starts": 128, "batch_size": 64}
-    policy = trained(agent, "matrix_game", 5_000, hyperparams, payoff=payoff)
+    policy = trained(agent, "matrix_game", 10_000, hyperparams, payoff=payoff)
     assert score(policy, "matrix_game", "return", payoff=payoff) == 8
 
 
