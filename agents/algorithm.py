@@ -21,7 +21,7 @@ class AgentConfig(Settings):
     """The hyperparameters of every agent. A step is one joint action in one environment."""
 
     n_timesteps: PositiveInt = 1_000_000
-    num_envs: PositiveInt = 1
+    num_envs: int = Field(default=1, ge=1, le=1_000_000)
     gamma: float = Field(default=0.99, ge=0, le=1)
     shaped_reward: bool = False
     """Train on the environment's shaped reward, if it has one. Scores never use it."""

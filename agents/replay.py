@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-import psutil
 import torch
 from torch import Tensor
 
 from marl_zoo.envs.base import TimeStep
+from marl_zoo.envs.devices import free_memory
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.spec import EnvSpec
 
@@ -132,11 +132,7 @@ class Replay(ABC):
 
 
 def refuse_if_too_large(needed: int, device: torch.device, setting: str) -> None:
-    if device.type == "cuda":
-        free = torch.cuda.mem_get_info(device)[0]
-    else:
-        free = psutil.virtual_memory().available
-    if needed > free:
+    if needed > (free := free_memory(device)):
         raise UserError(
             f"The replay needs {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free on "
             f"{device}. Lower {setting} with --hyperparams {setting}=N."

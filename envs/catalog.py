@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib import resources
+from pathlib import PurePath
 from typing import Any, cast
 
 import gymnasium
@@ -72,6 +73,11 @@ def baselines_for(env_name: str) -> list[str]:
 
 def is_external(env: EnvSource) -> bool:
     return callable(env) or ":" in env
+
+
+def same_env(first: str, second: str) -> bool:
+    """Whether two names mean one environment. A file is the same wherever it has moved."""
+    return PurePath(first).name == PurePath(second).name if ".py:" in first else first == second
 
 
 def find_env(env: EnvSource) -> tuple[str, EnvEntry]:

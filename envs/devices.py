@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import torch
 
-from marl_zoo.envs.errors import UserError, unknown
+from marl_zoo.envs.errors import UserError
+
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 def choose_device(request: str | torch.device) -> torch.device:
@@ -15,7 +19,7 @@ def choose_device(request: str | torch.device) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-        raise unknown("device", name, ["auto", "cpu", "cuda"])
+        raise UserError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(
@@ -34,3 +38,18 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(previous)
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that can still be allocated, within a container's or a cluster job's limit."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    limits = [int(psutil.virtual_memory().available)]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
+        for group in (own, *own.parents):
+            with suppress(
+                OSError, ValueError
+            ):  # With no limit, it is absent or says "max".
+                limits.append(int((CGROUPS / group / "memory.max").read_text()))
+    return min(limits)

@@ -1,17 +1,15 @@
 """What all commands share: argument syntax, plug-ins, and errors without tracebacks."""
 
 import argparse
-import importlib
 import logging
 import re
-import runpy
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from marl_zoo.envs.errors import UserError, unknown
+from marl_zoo.envs.external.imports import import_code
 from marl_zoo.envs.settings import parse_yaml
 from marl_zoo.interrupts import Interrupted
 
@@ -75,23 +73,10 @@ class Parser(argparse.ArgumentParser):
             if strays:
                 self.error(f"unexpected argument {strays[0]!r}")
             for plugin in arguments.plugin:
-                import_plugin(plugin)
+                import_code(plugin)
             return command(arguments) or 0
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)
             return 2
         except KeyboardInterrupt as stop:
             return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
-
-
-def import_plugin(name: str) -> None:
-    """Run a module's or a file's registrations."""
-    if name.endswith(".py"):
-        if not Path(name).is_file():
-            raise UserError(f"The plug-in {name} does not exist.")
-        runpy.run_path(name, run_name=Path(name).stem)
-        return
-    try:
-        importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise UserError(f"Cannot import the plug-in {name}: {error}.") from None

@@ -107,6 +107,8 @@ class Evaluator:
             lengths += playing
             if now.discarded is not None:
                 kept &= ~now.discarded
+        if not returns[kept].isfinite().all():
+            raise UserError(f"{env.name} paid a reward that is NaN or infinite. Check its rewards.")
         samples = {"return": returns, **env.episode_metrics(), "episode_length": lengths}
         return {name: values.cpu()[kept.cpu()] for name, values in samples.items()}
 

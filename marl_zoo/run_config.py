@@ -1,14 +1,14 @@
 """Everything that decides a run's result, as `config.yaml` records it."""
 
-import json
 import platform
 import shlex
 import sys
 from collections.abc import Mapping
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt
 
 from marl_zoo.agents.algorithm import AgentConfig
 from marl_zoo.agents.catalog import AGENTS, ALIASES, find_agent
@@ -16,9 +16,10 @@ from marl_zoo.envs.catalog import BASELINES, EnvSource, find_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import Settings
 from marl_zoo.envs.spec import EnvSpec
-from marl_zoo.storage import FORMAT
+from marl_zoo.storage import FORMAT, check_format
 
 RECORDED_PACKAGES = ("marl_zoo", "torch", "numpy", "numba", "scipy", "gymnasium", "pettingzoo")
+SCALARS = (str, int, float, bool, type(None))
 
 
 class RunConfig(Settings):
@@ -28,7 +29,7 @@ class RunConfig(Settings):
     seed: NonNegativeInt = 0
     preset: str = "tuned"
     device: str = "auto"
-    threads: PositiveInt = 1
+    threads: int = Field(default=1, ge=1, le=1024)
     hyperparams: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults
     env_kwargs: dict[str, Any] = {}  # noqa: RUF012
     unsaved_env_kwargs: tuple[str, ...] = ()
@@ -77,12 +78,20 @@ class RunConfig(Settings):
         }
         return cls.parse(values | settings)
 
+    @classmethod
+    def from_saved(cls, values: Mapping[str, Any], source: Path) -> "RunConfig":
+        """A config that a run wrote, which unlike a user's has every entry."""
+        check_format(values.get("format"), source)
+        if missing := [name for name in cls.model_fields if name not in values]:
+            raise UserError(f"{source} is truncated or damaged: it has no {missing[0]}.")
+        return cls.parse(values, f"entry in {source}:")
+
     def agent_config(self) -> AgentConfig:
         return find_agent(self.agent).trainable.Config.parse(self.hyperparams, "hyperparameter")
 
     @property
     def total_steps(self) -> int:
-        return int(self.hyperparams["n_timesteps"]) + self.extra_steps
+        return self.agent_config().n_timesteps + self.extra_steps
 
     def check_agent_fits(self, spec: EnvSpec) -> None:
         reason = find_agent(self.agent).trainable.objection(spec, self.agent_config())
@@ -102,12 +111,14 @@ class RunConfig(Settings):
 
 def as_data(value: Any) -> Any:
     """`value` as plain lists, dicts and scalars. Raises TypeError if it is more than that."""
-
-    def listed(array: Any) -> Any:
-        if hasattr(array, "tolist"):
-            return array.tolist()
-        if isinstance(array, Settings):
-            return array.model_dump(mode="json")
-        raise TypeError(type(array))
-
-    return json.loads(json.dumps(value, default=listed))
+    if isinstance(value, Settings):
+        return as_data(value.model_dump())
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [as_data(item) for item in value]
+    if isinstance(value, dict) and all(type(key) in SCALARS for key in value):
+        return {key: as_data(item) for key, item in value.items()}
+    if type(value) in SCALARS:
+        return value
+    raise TypeError(type(value))

@@ -13,11 +13,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from marl_zoo.envs.catalog import EnvSource, find_env, is_external
+from marl_zoo.envs.catalog import EnvSource, find_env, is_external, same_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import dump_yaml, read_yaml
 from marl_zoo.run_config import RunConfig, as_data
-from marl_zoo.storage import check_format, write_atomically
+from marl_zoo.storage import write_atomically
 
 Row = dict[str, float | None]
 
@@ -60,12 +60,15 @@ class RunFolder:
                 f"{self.path} already holds a run, which is never overwritten. "
                 f"Pick another --out, or continue it with --resume {self.path}"
             )
-        # A lock without a config is a run that was killed before it began.
-        if self.root.exists() and not self._lock_file.exists():  # noqa: SIM102
-            if not self.root.is_dir() or any(self.root.iterdir()):
-                raise UserError(
-                    f"{self.path} exists and is not an empty folder. Pick another --out."
-                )
+        if self.root.exists() and not (self.root.is_dir() and self._holds_nothing_of_value()):
+            raise UserError(f"{self.path} exists and is not an empty folder. Pick another --out.")
+
+    def _holds_nothing_of_value(self) -> bool:
+        """Empty, or left by a run that was killed before it wrote its config."""
+        names = {path.name for path in self.root.iterdir()}
+        beginnings = {".lock", "inputs", self.checkpoint_dir.name, self.policy_file.name}
+        others = {name for name in names - beginnings if not name.endswith(".partial")}
+        return not names or (".lock" in names and not others)
 
     def lock(self) -> None:
         """Keep other processes out until `unlock`, or until this one dies."""
@@ -104,16 +107,14 @@ class RunFolder:
         return config.model_copy(update={"env_kwargs": saved, "unsaved_env_kwargs": tuple(unsaved)})
 
     def write_config(self, config: RunConfig) -> None:
-        write_atomically(self.config_file, dump_yaml(config.model_dump(mode="json")))
+        write_atomically(self.config_file, dump_yaml(as_data(config)))
 
     def read_config(self) -> RunConfig:
         if not self.config_file.is_file():
             raise UserError(f"{self.path} is not a run folder: it has no config.yaml.")
         for path in self.root.rglob("*"):
             self._refuse_outside(path)
-        values = read_yaml(self.config_file)
-        check_format(values.get("format"), self.config_file)
-        return RunConfig.parse(values, f"entry in {self.config_file}:")
+        return RunConfig.from_saved(read_yaml(self.config_file), self.config_file)
 
     def environment(
         self, config: RunConfig, env: EnvSource | None, env_kwargs: Mapping[str, Any]
@@ -129,7 +130,7 @@ class RunFolder:
             )
         env = env or config.env
         name, entry = find_env(env)
-        if name != config.env:
+        if not same_env(name, config.env):
             return env, dict(env_kwargs)
         if missing := [key for key in config.unsaved_env_kwargs if key not in env_kwargs]:
             raise UserError(

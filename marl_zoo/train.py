@@ -76,7 +76,7 @@ def _interrupt(number: int, _frame: object) -> None:
 
 
 def start(arguments: Namespace) -> Trainer:
-    settings = read_config_file(arguments.config, arguments.env) if arguments.config else {}
+    settings = read_config_file(arguments) if arguments.config else {}
     settings |= {
         name: value for name in SCALAR_SETTINGS if (value := getattr(arguments, name)) is not None
     }
@@ -88,21 +88,50 @@ def start(arguments: Namespace) -> Trainer:
     return Trainer(**settings, out=Path(arguments.out) if arguments.out else "auto")
 
 
-def read_config_file(path: Path, env: str | None) -> dict[str, Any]:
-    """A file's settings. Its input files are found relative to itself."""
-    values = {name: value for name, value in read_yaml(path).items() if value is not None}
+def read_config_file(arguments: Namespace) -> dict[str, Any]:
+    path = arguments.config
+    values = read_yaml(path)
+    if "format" in values:
+        config = repeated_run(RunConfig.from_saved(values, path), arguments)
+    else:
+        config = written_config(values, path, arguments.env)
+    return {name: getattr(config, name) for name in (*SCALAR_SETTINGS, "hyperparams", "env_kwargs")}
+
+
+def written_config(values: dict[str, Any], path: Path, env: str | None) -> RunConfig:
+    """A user's own file. The files that it names are found relative to itself."""
+    values = {name: value for name, value in values.items() if value is not None}
     steps = {"n_timesteps": values.pop("n_timesteps")} if "n_timesteps" in values else {}
     config = RunConfig.parse({"agent": "", "env": ""} | values, f"setting in {path}:")
+
+    def beside(name: object) -> Path:
+        return path.parent / Path(str(name)).expanduser()
+
+    env = env or (str(beside(config.env)) if ".py:" in config.env else config.env)
     env_kwargs = dict(config.env_kwargs)
-    if "format" in values:
-        # A run's own config.yaml, which may be a stranger's.
-        _, env_kwargs = RunFolder(path.parent).environment(config, env, {})
-    elif env or config.env:
-        for name in find_env(env or config.env)[1].env_class.Config.input_files:
-            if env_kwargs.get(name) is not None:
-                env_kwargs[name] = path.parent / Path(str(env_kwargs[name])).expanduser()
-    settings = {name: getattr(config, name) for name in SCALAR_SETTINGS}
-    return settings | {"hyperparams": config.hyperparams | steps, "env_kwargs": env_kwargs}
+    for name in find_env(env)[1].env_class.Config.input_files if env else ():
+        if env_kwargs.get(name) is not None:
+            env_kwargs[name] = beside(env_kwargs[name])
+    update = {"env": env, "env_kwargs": env_kwargs, "hyperparams": config.hyperparams | steps}
+    init_from = config.init_from and beside(config.init_from)
+    return config.model_copy(update=update | {"init_from": init_from})
+
+
+def repeated_run(config: RunConfig, arguments: Namespace) -> RunConfig:
+    """A run's own config.yaml, which is fully resolved and may be a stranger's."""
+    path = arguments.config
+    _, env_kwargs = RunFolder(path.parent).environment(config, arguments.env, {})
+    for name in ("agent", "preset"):
+        if getattr(arguments, name) not in (None, recorded := getattr(config, name)):
+            raise UserError(f"{path} fixes every hyperparameter of {recorded}: leave out --{name}.")
+    if config.init_from and not arguments.init_from:
+        raise UserError(f"That run began from {config.init_from}. Pass it with --init-from.")
+    if config.extra_steps and not arguments.n_timesteps:
+        raise UserError(
+            f"That run was extended by {config.extra_steps:,} steps. Repeat its first part with "
+            f"-n {config.agent_config().n_timesteps}, then add those with --resume."
+        )
+    return config.model_copy(update={"env_kwargs": env_kwargs})
 
 
 def reopen(arguments: Namespace) -> Trainer:

@@ -7,19 +7,21 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from marl_zoo.agents.algorithm import Algorithm
 from marl_zoo.agents.catalog import find_agent
 from marl_zoo.agents.learner import AlgorithmLearner, Learner
 from marl_zoo.callbacks import Callback
 from marl_zoo.envs.base import Split
-from marl_zoo.envs.catalog import EnvSource, find_env, open_env
+from marl_zoo.envs.catalog import EnvSource, find_env, open_env, same_env
 from marl_zoo.envs.devices import choose_device, torch_threads
 from marl_zoo.envs.errors import UserError
 from marl_zoo.evaluation import Evaluator
 from marl_zoo.history import DivergedError, History
 from marl_zoo.interrupts import deferred_interrupts
 from marl_zoo.loading import load
-from marl_zoo.policy_file import blank_policy, check_spaces
+from marl_zoo.policy_file import blank_policy, check_spaces, read_policy
 from marl_zoo.recorder import Recorder
 from marl_zoo.run_config import RunConfig
 from marl_zoo.run_folder import RunFolder
@@ -86,19 +88,20 @@ class Trainer:
         self._wants_folder = True
         self.folder = folder = RunFolder(run)
         saved = folder.read_config()
-        if env is not None and find_env(env)[0] != saved.env:
+        if env is not None and not same_env(find_env(env)[0], saved.env):
             raise UserError(f"{run} was trained on {saved.env}, and resumes only there.")
         if changed := set(env_kwargs or {}) - set(saved.unsaved_env_kwargs):
             raise UserError(f"A resumed run keeps its settings: leave out {', '.join(changed)}.")
         source, settings = folder.environment(saved, env, env_kwargs or {})
         if device is None:
-            device = "cpu" if saved.device == "cpu" else "auto"
+            device = saved.device if torch.cuda.is_available() else "cpu"
         with ExitStack() as on_failure:
             folder.lock()
             on_failure.callback(folder.unlock)
             update = {"env_kwargs": settings, "device": str(choose_device(device))}
             self._build(saved.model_copy(update=update), source)
             self._recorder = Recorder(folder, saved, self.learner, self.policy, self.history)
+            check_spaces(read_policy(folder.policy_file), self.env.spec)
             self._recorder.restore()
             on_failure.pop_all()
         if not self.env.resumable:
@@ -194,11 +197,11 @@ class Trainer:
         self.summary = None
 
     def _evaluator(self, split: Split) -> Evaluator:
-        testing = split == "test"
+        testing, hyperparams = split == "test", self.config.agent_config()
         return Evaluator(
             self._env_source,
             self.config.env_kwargs,
-            usual_episodes=self.config.hyperparams["test_episodes" if testing else "eval_episodes"],
+            usual_episodes=hyperparams.test_episodes if testing else hyperparams.eval_episodes,
             # Every run is tested on the same episodes, whatever its own seed.
             seed=0 if testing else self.config.seed,
             split=split,
@@ -226,8 +229,9 @@ class Trainer:
         checkpoint_seconds: float,
     ) -> None:
         learner, total = self.learner, self.config.total_steps
-        planned = self.config.hyperparams["n_timesteps"]
-        interval = self.config.hyperparams["eval_interval"] or -(-planned // VALIDATIONS)
+        hyperparams = self.config.agent_config()
+        planned = hyperparams.n_timesteps
+        interval = hyperparams.eval_interval or -(-planned // VALIDATIONS)
         next_checkpoint = time.monotonic() + checkpoint_seconds
         while learner.steps < total and not interrupts:
             before = learner.steps
@@ -264,6 +268,9 @@ class Trainer:
 
     def _finish(self, test: Evaluator, baselines: bool) -> None:
         self.history.read_clocks()
+        if not self.history.updates:
+            log.warning("The run ended before its first update, so its policy is untrained.")
+        earlier = (self.folder and self.folder.read_summary()) or {}
         self.summary = {
             "agent": self.config.agent,
             "env": self.config.env,
@@ -276,7 +283,9 @@ class Trainer:
             "wall_seconds": round(self.history.wall_seconds, 2),
             "cpu_seconds": round(self.history.cpu_seconds, 2),
             "test": test.score(self.policy),
-            "baselines": test.score_baselines() if baselines else {},
+            "baselines": test.score_baselines()
+            if baselines
+            else earlier.get("baselines", {}),
         }
         if self._recorder is not None:
             self._recorder.record_results(self.summary)

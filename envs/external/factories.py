@@ -1,6 +1,5 @@
 """Finds the function that makes a user's environment, and calls it."""
 
-import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -9,7 +8,6 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gymnasium
@@ -17,48 +15,14 @@ import gymnasium
 from marl_zoo.envs.catalog import EnvEntry, EnvSource
 from marl_zoo.envs.errors import UserError, unknown
 from marl_zoo.envs.external.adapter import OWN_SETTINGS, ExternalEnv
+from marl_zoo.envs.external.imports import import_code
 
 Factory = Callable[..., Any]
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UserError(f"Cannot find the environment's file, {path}.")
-    path = path.resolve()
-    # A name of its own, since users' files are often called env.py or envs.py.
-    name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}".replace(".", "_")
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        spec: Any = importlib.util.spec_from_file_location(name, path)
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def _import(location: str) -> ModuleType:
-    if location.endswith(".py"):
-        return _import_file(Path(location).expanduser())
-    if not all(part.isidentifier() for part in location.split(".")):
-        raise UserError(f"{location!r} is neither a module's name nor the path of a .py file.")
-    if str(Path.cwd()) not in sys.path:  # `python -m` looks there, but an installed command not.
-        sys.path.append(str(Path.cwd()))
-    try:
-        return importlib.import_module(location)
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"Cannot import {location}: there is no module {error.name!r}. "
-            "Install it, or give a file as path/to/file.py:factory."
-        ) from None
-
-
 def _resolve(source: str) -> Factory:
     location, _, name = source.rpartition(":")
-    module = _import(location)
+    module = import_code(location)
     if name in gymnasium.registry:
         # Gymnasium's checker is for single agents, and complains about lists of rewards.
         return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
@@ -75,7 +39,7 @@ def _resolve(source: str) -> Factory:
         ):
             names = [key for key in vars(module) if not key.startswith("_")]
             raise unknown(f"factory in {location}:", name, names) from None
-        found = _import(f"{location}.{name}")
+        found = import_code(f"{location}.{name}")
     if inspect.ismodule(found):  # PettingZoo's convention, as in mpe2:simple_spread_v4.
         found = getattr(found, "parallel_env", getattr(found, "env", None))
     if not callable(found):

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from marl_zoo.callbacks import Callback
-from marl_zoo.command_line import import_plugin
 from marl_zoo.comparison.fingerprints import code_digest
 from marl_zoo.comparison.jobs import Job
 from marl_zoo.comparison.results import SCORES_FILE
 from marl_zoo.envs.catalog import find_env
 from marl_zoo.envs.devices import torch_threads
 from marl_zoo.envs.errors import UserError
+from marl_zoo.envs.external.imports import import_code
 from marl_zoo.envs.spec import EnvSpec
 from marl_zoo.evaluation import Evaluator
 from marl_zoo.loading import load
@@ -37,7 +37,7 @@ class Setup:
 def prepare(job: Job, setup: Setup) -> dict[str, Any]:
     """Load the user's code into this process, and return the environment's settings."""
     for plugin in setup.plugins:
-        import_plugin(plugin)
+        import_code(plugin)
     find_env(job.env)
     if code_digest(job.sources) != job.labels.code:
         raise UserError(f"The code in {', '.join(job.sources)} changed after the command began.")

@@ -107,7 +107,8 @@ class Search(Board[Slot]):
             return
         settings = {
             "agent": job.agent,
-            "env": job.env,
+            # The file's own folder is where `train` would look for a relative path.
+            "env": str(Path(job.env).expanduser().absolute()) if ".py:" in job.env else job.env,
             "preset": job.preset,
             "hyperparams": self.fixed | preset | chosen_values(best.params),
             # `train --config` looks for input files beside the YAML, where their copies are.

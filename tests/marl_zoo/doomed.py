@@ -4,6 +4,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import stat
 from pathlib import Path
 
 import marl_zoo.trainer
@@ -26,7 +27,7 @@ def _train(agent, env, out, progress, die_at_write):
         writes = itertools.count()
 
         def tear(descriptor):
-            if next(writes) == die_at_write:
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(writes) == die_at_write:
                 os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
                 os.kill(os.getpid(), signal.SIGKILL)
 

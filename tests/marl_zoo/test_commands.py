@@ -160,3 +160,17 @@ def test_list_names_agents_and_environments(capsys):
     assert {"packet_routing", "smac_3s5z", "smac_sim_3s5z"} <= set(names["envs"])
     assert listing.main([]) == 0
     assert "att_maddpg" in capsys.readouterr().out
+
+
+def test_a_lock_file_does_not_make_a_folder_ours(tmp_path):
+    for name in (".lock", "metrics.csv"):
+        (tmp_path / name).write_text("precious")
+    assert train.main([*small_arguments(), "--out", str(tmp_path)]) == 2
+    assert (tmp_path / "metrics.csv").read_text() == "precious"
+
+
+def test_a_plugin_runs_once_and_finds_its_neighbours(tmp_path, capsys):
+    (tmp_path / "neighbour_of_plugin.py").write_text("WORD = 'loaded'")
+    (tmp_path / "plug.py").write_text("from neighbour_of_plugin import WORD\nprint(WORD)")
+    assert listing.main(["--json", *["--plugin", str(tmp_path / "plug.py")] * 2]) == 0
+    assert capsys.readouterr().out.count("loaded") == 1

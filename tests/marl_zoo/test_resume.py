@@ -3,6 +3,7 @@ import os
 import random
 import shlex
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -133,8 +134,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(writes_that_fit, tmp_path,
     before = sorted(tmp_path.rglob("*.safetensors*"))
     room = iter(range(writes_that_fit))
 
-    def fsync(_descriptor):
-        if next(room, None) is None:
+    def fsync(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(room, None) is None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as full:

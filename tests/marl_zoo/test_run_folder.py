@@ -150,3 +150,77 @@ def test_a_run_without_its_checkpoint_is_not_silently_restarted(run):
     shutil.rmtree(run / "checkpoint")
     with pytest.raises(UserError, match="--init-from"):
         Trainer.resume(run)
+
+
+def test_resuming_on_another_version_of_the_environment_says_so(run, caplog):
+    edit_policy(run, lambda header: header["spec"].update(version=77))
+    Trainer.resume(run).close()
+    assert "trained on version 77" in caplog.text
+
+
+def test_a_config_cut_at_any_line_is_refused(run):
+    lines = (run / "config.yaml").read_text().splitlines(keepends=True)
+    for kept in range(next(n for n, line in enumerate(lines) if line.startswith("command")) + 1):
+        (run / "config.yaml").write_text("".join(lines[:kept]))
+        with pytest.raises(UserError):
+            marl_zoo.load(run)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, "--agent maddpg", "leave out --agent"),
+        ({}, "--preset paper", "leave out --preset"),
+        ({"init_from": "/elsewhere"}, "", "Pass it with --init-from"),
+        ({"extra_steps": 40}, "", "extended by 40 steps"),
+        ({"format": 2}, "", "has format 2"),
+    ],
+)
+def test_a_runs_config_is_never_half_repeated(run, changes, options, message, capsys):
+    edit_config(run, **changes)
+    assert train.main(["--config", str(run / "config.yaml"), *options.split()]) == 2
+    assert message in capsys.readouterr().err
+
+
+WORLD = """
+from gymnasium.spaces import Discrete
+from pettingzoo import ParallelEnv
+
+
+class World(ParallelEnv):
+    possible_agents = ["solo"]
+
+    def __init__(self, pay=None, cap=0):
+        self.pay = min((pay or {}).get(0, 1), cap)
+
+    def observation_space(self, agent):
+        return Discrete(2)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["solo"]
+        return {"solo": 0}, {"solo": {}}
+
+    def step(self, actions):
+        self.agents = []
+        return {"solo": 0}, {"solo": self.pay}, {"solo": True}, {"solo": False}, {"solo": {}}
+"""
+
+
+def test_an_external_environment_keeps_its_settings_however_it_is_spelt(tmp_path, capsys):
+    (tmp_path / "world.py").write_text(WORLD)
+    shutil.copy(tmp_path / "world.py", ".")
+    env_kwargs = {"pay": {0: 7}, "cap": float("inf")}
+    small_trainer("ippo", "world.py:World", env_kwargs=env_kwargs, out="run").learn(64)
+    moved = f"{tmp_path / 'world.py'}:World"
+    assert evaluate.main(["--run", "run", "--env", moved, "--episodes", "2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["return"] == 7
+    assert Trainer.resume("run", env=moved).learn(64).summary["test"]["return"] == 7
+
+
+def test_a_reward_that_is_no_number_is_never_averaged_away(tmp_path):
+    (tmp_path / "world.py").write_text(WORLD)
+    evaluator = Evaluator(f"{tmp_path / 'world.py'}:World", {"pay": {0: float("nan")}}, episodes=2)
+    with pytest.raises(UserError, match="NaN or infinite"):
+        evaluator.score("random")

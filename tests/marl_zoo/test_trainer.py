@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -89,3 +90,16 @@ def test_init_from_starts_at_a_trained_policy(tmp_path):
 def test_a_replay_that_cannot_fit_is_refused_with_the_setting_to_change():
     with pytest.raises(UserError, match=r"needs [\d,.]+ GB.*buffer_size"):
         Trainer("maddpg", "packet_routing_small", hyperparams={"buffer_size": 1e12})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("100000000\n")
+    monkeypatch.setattr("marl_zoo.envs.devices.CGROUPS", tmp_path)
+    with pytest.raises(UserError, match=r"but 0.1 GB are free"):
+        Trainer("maddpg", "packet_routing_small", device="cpu", hyperparams={"buffer_size": 1e7})
+
+
+def test_a_run_too_short_to_update_says_so(caplog):
+    small_trainer().learn(8)
+    assert "untrained" in caplog.text
