@@ -132,7 +132,10 @@ class KernelEnv(BatchedEnv):
 
     def fresh(self, tensor: Tensor) -> Tensor:
         """A copy on the user's device, which later steps leave alone."""
-        return tensor.clone() if tensor.device == self.device else tensor.to(self.device, copy=True)
+        if self.device.type != "cpu":
+            return tensor.to(self.device, copy=True)
+        # After a copy of torch's, its idle threads would spin on the cores that the kernel needs.
+        return torch.from_numpy(tensor.numpy().copy())
 
     def time_step(self) -> TimeStep:
         live, fresh = self.tensors, self.fresh
