@@ -119,6 +119,10 @@ class Replay(ABC):
         self.cursor += self.cursor > self.episode_start
         self.episode_start.copy_(self.cursor)
 
+    def oldest_needed(self) -> Tensor:
+        """[B]: each ring's first position that a batch could still read."""
+        return self.cursor - self.capacity + 1
+
     def rows_between(self, start: Tensor, envs: Tensor | None = None) -> Tensor:
         """The indices of the surviving rows from each ring's `start` [B] to its cursor."""
         counts = (self.cursor - start + 1).clamp(max=self.capacity)

@@ -3,10 +3,11 @@
 import multiprocessing
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -15,7 +16,7 @@ from benchmarks.inputs import write_network
 from benchmarks.timing import seconds_per_call
 from marl_zoo import Trainer, UserError
 from marl_zoo.agents.catalog import AGENTS, find_agent
-from marl_zoo.agents.networks.products import product
+from marl_zoo.agents.networks import products
 
 FAMILIES = ("packet_routing_small", "cooperative_navigation", "smac_sim_3s5z")
 SECONDS = 1.0
@@ -25,17 +26,14 @@ SECONDS = 1.0
 def peak_flops() -> float:
     """What one thread reaches on a large float32 product."""
     matrix = torch.rand(1024, 1024)
-    return 2 * 1024**3 / seconds_per_call(lambda: product(matrix, matrix), budget=0.1)
+    return 2 * 1024**3 / seconds_per_call(lambda: products.multiply(matrix, matrix), budget=0.1)
 
 
-def product_flops(work) -> int:
+def product_flops(work: Callable[[], object]) -> int:
     """The arithmetic in the matrix products that `work` asks of torch."""
-
-    def onednn(inputs, weight, *_, **__):
-        return 2 * inputs.numel() * weight[0]
-
-    mapping = {torch.ops.mkldnn._linear_pointwise: onednn}
-    with FlopCounterMode(display=False, custom_mapping=mapping) as counter:
+    # The counter knows torch's own products only.
+    plain = patch.multiple(products, _HAS_ONEDNN=False, _HAS_AVX512=False)
+    with plain, FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()
 
@@ -115,7 +113,7 @@ def cases(scratch: Path) -> Iterator[tuple[str, str, str, dict]]:
 def run(scratch: Path, device: str) -> Iterator[dict[str, object]]:
     # A process per case, so that peak memory is that case's alone.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "numba", "torch._dynamo"])
+    context.set_forkserver_preload([__name__, "numba"])
     for agent, env, remark, options in cases(scratch):
         with ProcessPoolExecutor(1, context) as process:
             row = process.submit(measure, agent, env, options | {"device": device}).result()

@@ -48,8 +48,6 @@ def free_memory(device: torch.device) -> int:
     with suppress(OSError):
         own = Path(Path("/proc/self/cgroup").read_text().rpartition(":/")[2].strip())
         for group in (own, *own.parents):
-            with suppress(
-                OSError, ValueError
-            ):  # With no limit, it is absent or says "max".
+            with suppress(OSError, ValueError):  # With no limit, it is absent or says "max".
                 limits.append(int((CGROUPS / group / "memory.max").read_text()))
     return min(limits)

@@ -17,7 +17,7 @@ from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import Settings
 from marl_zoo.storage import read_tensors, write_tensors
 
-PART_BYTES = 32_000_000
+PART_BYTES = 16_000_000
 """Rows are saved in parts of this size, so that saving needs little memory."""
 
 
@@ -41,10 +41,8 @@ class Checkpoints:
         segments = self.segments
         try:
             if (replay := self.learner.replay) is not None:
-                overwritten = replay.cursor.cpu() - replay.capacity
-                segments = [
-                    old for old in segments if (torch.tensor(old.cursor) > overwritten).any()
-                ]
+                oldest = replay.oldest_needed().cpu()
+                segments = [old for old in segments if (torch.tensor(old.cursor) >= oldest).any()]
                 segments.append(self._write_segment(replay))
             state = prefixed("learner", self.learner.state_dict()) | prefixed("run", tensors)
             listing = [segment.model_dump() for segment in segments]
@@ -83,7 +81,8 @@ class Checkpoints:
             start = replay.cursor.new_tensor(self.segments[-1].cursor)
             number = self.segments[-1].number + 1
         row_bytes = sum(rows[0].nbytes for rows in replay.rows.values())
-        parts = replay.rows_between(start).split(max(1, PART_BYTES // row_bytes))
+        needed = replay.rows_between(start.maximum(replay.oldest_needed()))
+        parts = needed.split(max(1, PART_BYTES // row_bytes))
         segment = Segment(number=number, parts=len(parts), cursor=tuple(replay.cursor.tolist()))
         for path, index in zip(self._files([segment]), parts, strict=True):
             rows = {name: rows.index_select(0, index) for name, rows in replay.rows.items()}

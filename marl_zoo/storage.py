@@ -60,7 +60,9 @@ def check_format(version: object, source: Path) -> None:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
     # safetensors refuses tensors that share memory, as views and tied weights do.
-    copies = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
+    copies = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    if len({value.untyped_storage().data_ptr() for value in copies.values()}) < len(copies):
+        copies = {name: value.clone() for name, value in copies.items()}
     metadata = {_HEADER_KEY: json.dumps({"format": FORMAT, **header})}
     write_atomically(path, safetensors.torch.save(copies, metadata))
 

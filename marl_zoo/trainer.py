@@ -283,9 +283,7 @@ class Trainer:
             "wall_seconds": round(self.history.wall_seconds, 2),
             "cpu_seconds": round(self.history.cpu_seconds, 2),
             "test": test.score(self.policy),
-            "baselines": test.score_baselines()
-            if baselines
-            else earlier.get("baselines", {}),
+            "baselines": test.score_baselines() if baselines else earlier.get("baselines", {}),
         }
         if self._recorder is not None:
             self._recorder.record_results(self.summary)

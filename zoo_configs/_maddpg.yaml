@@ -63,3 +63,11 @@ tuned:
     top_features: null
     neutral_action: even
     team_critic: false
+
+# The same updates for each step, from more environments at once.
+tuned_on_cuda:
+  "packet_routing*":
+    num_envs: 64
+  cooperative_navigation: &wide
+    num_envs: 256
+  predator_prey: *wide

@@ -86,3 +86,11 @@ tuned:
   "mpe2*:*":
     gamma: 0.9
     lr: 3e-3
+
+# Rollouts of the same size, from more environments at once.
+tuned_on_cuda:
+  "smac_sim*": &wide
+    num_envs: 256
+    rollout_length: 16
+  cooperative_navigation: *wide
+  predator_prey: *wide

@@ -116,3 +116,8 @@ tuned:
     <<: *small
     lr: 5e-3
     update_interval: 64
+
+# The same updates for each step, from more environments at once.
+tuned_on_cuda:
+  "smac_sim*":
+    num_envs: 512

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from marl_zoo.agents.networks.products import Linear, linear
+from marl_zoo.agents.networks.products import Linear, affine, linear
 
 
 def mlp(*sizes: int) -> nn.Sequential:
@@ -61,7 +61,7 @@ class StackedLinear(nn.Module):
             return linear(inputs, weight.squeeze(0).t(), bias.flatten())
         if self.groups is not None:
             weight, bias = weight.index_select(0, self.groups), bias.index_select(0, self.groups)
-        return torch.baddbmm(bias, inputs, weight)
+        return affine(inputs, weight, bias)
 
 
 def stacked_mlp(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from marl_zoo.agents.networks.products import product, weight_gradient
+from marl_zoo.agents.networks.products import multiply, repeated_product
 
 
 class Gru(nn.GRU):
@@ -55,18 +55,17 @@ class _PackedUnroll(torch.autograd.Function):
         from marl_zoo.agents.networks.gru_kernels import step_forward
 
         size = state_weight.shape[1]
-        gates = product(inputs, input_weight, input_bias)
+        gates = multiply(inputs, input_weight.T, input_bias)
         echoes, states = inputs.new_empty(len(inputs), size), inputs.new_empty(len(inputs), size)
         states[sum(batch_sizes) :] = 0
-        carried = inputs.new_zeros(batch_sizes[0], size)
-        recurrent = inputs.new_empty(batch_sizes[0], 3 * size)
-        arrays = _arrays(gates, recurrent, state_bias, carried, echoes, states)
-        transposed = state_weight.T.contiguous()
-        first, running = 0, batch_sizes[0]
+        carried, recurrent, zeros = _arrays(
+            *(inputs.new_zeros(batch_sizes[0], width) for width in (size, 3 * size, 3 * size))
+        )
+        arrays = *_arrays(gates), recurrent, *_arrays(state_bias), carried, *_arrays(echoes, states)
+        feed_back = repeated_product(state_weight.T)
+        first = 0
         for count in batch_sizes:
-            if count < running:
-                carried, recurrent, running = carried[:count], recurrent[:count], count
-            torch.mm(carried, transposed, out=recurrent)
+            feed_back(carried[:count], zeros[:count], recurrent[:count])
             step_forward(first, count, *arrays)
             first += count
         ctx.save_for_backward(inputs, input_weight, state_weight, gates, echoes, states)
@@ -92,13 +91,15 @@ class _PackedUnroll(torch.autograd.Function):
         arrays = _arrays(
             gates, echoes, previous, d_states.contiguous(), d_carried, d_projected, d_recurrent
         )
+        carried, recurrent = _arrays(d_carried, d_recurrent)
+        feed_back = repeated_product(state_weight)
         for first, count in zip(reversed(firsts), reversed(batch_sizes), strict=True):
             step_backward(first, count, *arrays)
-            d_carried[:count].addmm_(d_recurrent[first : first + count], state_weight)
+            feed_back(recurrent[first : first + count], carried[:count], carried[:count])
         return (
-            product(d_projected, input_weight.T),
-            weight_gradient(d_projected, inputs),
-            weight_gradient(d_recurrent, previous),
+            multiply(d_projected, input_weight),
+            multiply(d_projected.T, inputs),
+            multiply(d_recurrent.T, previous),
             d_projected.sum(0),
             d_recurrent.sum(0),
             None,

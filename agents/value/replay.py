@@ -42,6 +42,11 @@ class EpisodeReplay(Replay):
         self.episodes.index_copy_(0, place, torch.stack(entries, dim=1))
         self.finished += rank[-1]
 
+    def oldest_needed(self) -> Tensor:
+        env, start, _ = self.episodes[:-1].unbind(1)
+        listed = self.episode_start.scatter_reduce(0, env, start, "amin")
+        return listed.maximum(super().oldest_needed())
+
     def due(self, generator: torch.Generator) -> Iterator[EpisodeBatch]:
         config, counters = self.config, self.counters
         if config.update_unit == "episodes":

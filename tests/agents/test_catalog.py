@@ -23,3 +23,13 @@ def test_layers_apply_from_the_general_to_the_particular():
 
 def test_wqmix_means_ow_qmix():
     assert find_agent("wqmix") is find_agent("ow_qmix")
+
+
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [("qmix", "smac_sim_3m"), ("mappo", "smac_sim_3m"), ("maddpg", "predator_prey")],
+)
+def test_only_tuned_takes_more_environments_on_a_gpu(agent, env):
+    configure = find_agent(agent).configure
+    assert configure(env, "tuned", cuda=True).num_envs > configure(env, "tuned").num_envs
+    assert configure(env, "paper", cuda=True) == configure(env, "paper")

@@ -56,7 +56,6 @@ def test_an_update_launches_the_same_work_at_any_time(agent):
     algorithm = make_algorithm(agent, spec=spec, device="meta")
     replay = algorithm.make_replay()
     pair = [on_device(step, "meta") for step in next(transitions(spec, 4, 1))]
-    replay.counters["learning"] = 1  # which the meta device cannot be asked
     due = (
         batch
         for _ in collect(algorithm, replay, [pair] * 500)
@@ -64,7 +63,7 @@ def test_an_update_launches_the_same_work_at_any_time(agent):
     )
     batch = map_tensors(torch.clone, next(due))
     keep_learning_rates_on_device(algorithm)
-    # Meta has no kernel that takes a tensor as the rate, so the optimisers are left to the next test.
+    # On meta, no kernel takes a tensor as the rate, so the next test covers the optimisers.
     for optimizer in algorithm.optimizers.values():
         optimizer.step = lambda: None
     outlines = []

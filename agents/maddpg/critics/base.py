@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 
-import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
 from marl_zoo.agents.maddpg.inputs import CriticInput
 from marl_zoo.agents.maddpg.policy import equal_space_groups
 from marl_zoo.agents.networks.layers import StackedLinear, stacked_mlp
-from marl_zoo.agents.networks.products import linear
+from marl_zoo.agents.networks.products import affine, linear
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -34,7 +33,7 @@ class Encoder(nn.Module):
         if first.groups is not None:
             seen = seen.index_select(0, first.groups)
             for_actions = for_actions.index_select(0, first.groups)
-        hidden = torch.baddbmm(seen, actions, for_actions.expand(len(actions), -1, -1))
+        hidden = affine(actions, for_actions.expand(len(actions), -1, -1), seen)
         encoded: Tensor = self.rest(hidden.relu_())
         return encoded
 

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 
+from marl_zoo.agents.networks import products
 from marl_zoo.agents.networks.products import Linear
 from marl_zoo.agents.networks.recurrent import Gru
 
@@ -24,7 +25,9 @@ def assert_same_with_gradients(found, expected, leaves):
         (64, [1 + i % 7 for i in range(400)], 1, 11),  # large enough for oneDNN
     ],
 )
-def test_the_unroll_equals_torchs_gru(size, lengths, spread, padding):
+@pytest.mark.parametrize("kernel", sorted({False, products._HAS_AVX512}))
+def test_the_unroll_equals_torchs_gru(size, lengths, spread, padding, kernel, monkeypatch):
+    monkeypatch.setattr(products, "_HAS_AVX512", kernel)
     torch.manual_seed(0)
     gru = Gru(24, size)
     packed = pack_sequence([spread * torch.randn(n, 24) for n in lengths], enforce_sorted=False)
