@@ -17,10 +17,10 @@ from numba.extending import intrinsic
 
 from marl_zoo.envs.devices import torch_threads
 
-ROWS, WIDE, NARROW = 6, 64, 16
+ROWS = 6
 """6 rows of 64 sums fill 24 of the 32 vector registers."""
-DEPTH = 128
-"""So many rows of the right factor stay in the first-level cache."""
+HEIGHT, DEPTH = 16 * ROWS, 128
+"""The block of the left factor that is used up while it is in the cache."""
 
 INT = ir.IntType(32)
 ALIGNMENT = INT(4)
@@ -79,24 +79,27 @@ def _tile(width: int) -> Any:
     return intrinsic(tile)
 
 
-_wide_tile, _narrow_tile = _tile(WIDE), _tile(NARROW)
+_tile_64, _tile_32, _tile_16 = map(_tile, (64, 32, 16))
 
 
 def _add_products(left: Any, right: Any, start: Any, out: Any) -> None:
     count, rows, columns = out.shape
     for n in range(count):
-        result, column = out[n], 0
-        while column < columns:
-            is_wide = columns - column > 2 * NARROW
+        result = out[n]
+        for top in range(0, rows, HEIGHT):
             for first in range(0, left.shape[2], DEPTH):
                 a, b = left[n, :, first : first + DEPTH], right[n, first : first + DEPTH]
-                so_far = result if first else start[n]
-                for row in range(0, rows, ROWS):
-                    if is_wide:
-                        _wide_tile(a, b, so_far, result, row, column)
-                    else:
-                        _narrow_tile(a, b, so_far, result, row, column)
-            column += WIDE if is_wide else NARROW
+                so_far, column = result if first else start[n], 0
+                while column < columns:
+                    width = 64 if columns - column > 32 else 32 if columns - column > 16 else 16
+                    for row in range(top, min(top + HEIGHT, rows), ROWS):
+                        if width == 64:
+                            _tile_64(a, b, so_far, result, row, column)
+                        elif width == 32:
+                            _tile_32(a, b, so_far, result, row, column)
+                        else:
+                            _tile_16(a, b, so_far, result, row, column)
+                    column += width
 
 
 _STACKS = (types.float32[:, :, :],) * 4
