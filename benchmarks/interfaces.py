@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import gymnasium
+from pettingzoo import ParallelEnv
 
 import marl_zoo
-from benchmarks.inputs import write_network
+from benchmarks.routing_networks import write_network
 from benchmarks.timing import seconds_per_call
 from marl_zoo.checkpoint import Checkpoints
 
@@ -56,7 +57,7 @@ def predictions() -> Iterator[Timing]:
             yield f"`predict`, {agent} on {name}, {label}", seconds_per_call(predict, 0.2)
 
 
-def parallel_step(env) -> Callable[[], None]:
+def parallel_step(env: ParallelEnv) -> Callable[[], None]:
     """Steps a PettingZoo environment with fixed actions, so that choosing them is not timed."""
     env.reset(seed=0)
     actions = {agent: env.action_space(agent).sample() for agent in env.agents}

@@ -1,10 +1,11 @@
 """Equal work on equal cores, back to back with the peers that are on PyPI."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
-import benchmarks.inputs  # noqa: F401 - registers "noise"
+import benchmarks.noise_env  # noqa: F401 - registers "noise"
 from benchmarks.timing import seconds_per_call
 from benchmarks.training import peak_flops, product_flops
 from marl_zoo import Trainer, make_batched
@@ -26,7 +27,9 @@ def steps_per_second(name: str, num_envs: int, device: str) -> float:
     return STEPS * num_envs / seconds_per_call(play, budget=2)
 
 
-def paper_update(agent: str, env: str, steps: int, device: str, **options):
+def paper_update(
+    agent: str, env: str, steps: int, device: str, **options: Any
+) -> Callable[[], float]:
     """One update under the `paper` preset, sampling included, after `steps` of experience."""
     hyperparams = {"num_envs": 32} | options.pop("hyperparams", {})
     learner = Trainer(
@@ -78,7 +81,9 @@ def simulators(peer_python: str | None, device: str) -> Iterator[dict[str, objec
 
 
 def updates(peer_python: str | None, device: str) -> Iterator[dict[str, object]]:
-    def noise(steps: int, agents: int, obs: int, state: int, actions: int, hypernet_size: int):
+    def noise(
+        steps: int, agents: int, obs: int, state: int, actions: int, hypernet_size: int
+    ) -> Callable[[], float]:
         # JaxMARL's batch of T observations has T - 1 transitions.
         shape = {
             "steps": steps - 1,

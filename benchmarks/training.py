@@ -12,7 +12,7 @@ from unittest.mock import patch
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.inputs import write_network
+from benchmarks.routing_networks import write_network
 from benchmarks.timing import seconds_per_call
 from marl_zoo import Trainer, UserError
 from marl_zoo.agents.catalog import AGENTS, find_agent

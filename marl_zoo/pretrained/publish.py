@@ -49,7 +49,10 @@ def make_card(folder: RunFolder) -> dict[str, Any]:
     if summary is None:
         raise UserError(f"{folder.path} has not finished.")
     defaults = RunConfig.resolve(config.agent, config.env)
-    same = (config.hyperparams, config.env_kwargs) == (defaults.hyperparams, defaults.env_kwargs)
+    same = (
+        config.agent_config() == defaults.agent_config()
+        and config.env_kwargs == defaults.env_kwargs
+    )
     if not same or config.extra_steps or config.init_from or not find_env(config.env)[1].standalone:
         raise UserError(f"{folder.path} does not have today's default settings. Train it again.")
     with Evaluator(config.env, config.env_kwargs, seed=CARD_SEED) as evaluator:

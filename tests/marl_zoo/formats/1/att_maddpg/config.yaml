@@ -1,0 +1,74 @@
+format: 1
+agent: att_maddpg
+env: packet_routing_small
+seed: 0
+preset: tuned
+device: cpu
+threads: 1
+hyperparams:
+  n_timesteps: 400
+  num_envs: 4
+  gamma: 0.0
+  shaped_reward: true
+  eval_interval: 200
+  eval_episodes: 2
+  test_episodes: 3
+  cuda_graphs: false
+  critic: attention
+  heads: 4
+  sharing: none
+  agent_identity: true
+  actor_layers:
+  - 8
+  critic_layers:
+  - 8
+  - 8
+  n_step: 1
+  tau: 0.05
+  actor_lr: 0.001
+  critic_lr: 0.003
+  final_lr_share: 0.02
+  actor_warmup: 0.0
+  max_grad_norm: 0.5
+  logit_penalty: 1e-05
+  batch_size: 4
+  buffer_size: 100
+  learning_starts: 40
+  updates_per_step: 0.03
+  noise: 0.5
+  final_noise: 0.2
+  current_teammates: true
+  normalise_observations: true
+  normalise_rewards: false
+  critic_observations: false
+  team_critic: false
+  action_features: true
+  top_features: null
+  neutral_action: even
+env_kwargs:
+  topology: null
+  traffic: null
+  test_traffic: null
+  control: null
+  k_paths: 4
+  buffer: null
+  horizon: null
+  load: 1.0
+  history: 1
+  failed_links: []
+  bidirectional: false
+  default_capacity: null
+  router_order: []
+unsaved_env_kwargs: []
+init_from: null
+extra_steps: 0
+versions:
+  marl_zoo: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  numba: 0.68.1
+  scipy: 1.17.1
+  gymnasium: 1.4.0
+  pettingzoo: 1.28.0
+  python: 3.11.7
+command: python -

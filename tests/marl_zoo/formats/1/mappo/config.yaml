@@ -1,0 +1,52 @@
+format: 1
+agent: mappo
+env: cooperative_navigation
+seed: 0
+preset: tuned
+device: cpu
+threads: 1
+hyperparams:
+  n_timesteps: 400
+  num_envs: 4
+  gamma: 0.85
+  shaped_reward: true
+  eval_interval: 200
+  eval_episodes: 2
+  test_episodes: 3
+  cuda_graphs: false
+  rollout_length: 16
+  epochs: 1
+  minibatches: 2
+  lr: 0.005
+  lr_decay: true
+  max_grad_norm: 1.0
+  gae_lambda: 0.6
+  clip_range: 0.2
+  clip_values: false
+  entropy_weight: 0.02
+  initial_std: 0.6
+  critic_input: state
+  hidden_size: 8
+  hidden_layers: 2
+  activation: relu
+  layer_norm: false
+  recurrent: false
+  chunk_length: 8
+env_kwargs:
+  n_agents: 3
+  horizon: 25
+  local_ratio: 0.5
+  continuous_actions: false
+unsaved_env_kwargs: []
+init_from: null
+extra_steps: 0
+versions:
+  marl_zoo: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  numba: 0.68.1
+  scipy: 1.17.1
+  gymnasium: 1.4.0
+  pettingzoo: 1.28.0
+  python: 3.11.7
+command: python -

@@ -1,0 +1,61 @@
+format: 1
+agent: qmix
+env: smac_sim_3m
+seed: 0
+preset: tuned
+device: cpu
+threads: 1
+hyperparams:
+  n_timesteps: 400
+  num_envs: 2
+  gamma: 0.99
+  shaped_reward: true
+  eval_interval: 200
+  eval_episodes: 2
+  test_episodes: 3
+  cuda_graphs: false
+  hidden_size: 8
+  encoder_layers: 2
+  recurrent: true
+  skip_connection: true
+  normalise_values: false
+  normalise_inputs: true
+  aimed_actions: true
+  skip_dead_agents: true
+  mixer: qmix
+  mixing_size: 4
+  hypernet_size: 8
+  qplex_heads: 4
+  qplex_head_layers: 1
+  epsilon_start: 1.0
+  epsilon_end: 0.03
+  epsilon_steps: 100000
+  buffer_episodes: 4
+  buffer_size: 300
+  batch_size: 4
+  update_interval: 60.0
+  update_unit: steps
+  target_interval: 3
+  td_lambda: 0.6
+  gap_increase: 0.0
+  optimizer: adam
+  lr: 0.002
+  lr_decay: true
+  optimizer_eps: 1e-05
+  max_grad_norm: 10.0
+env_kwargs:
+  continuing_episode: false
+  battle: null
+unsaved_env_kwargs: []
+init_from: null
+extra_steps: 0
+versions:
+  marl_zoo: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  numba: 0.68.1
+  scipy: 1.17.1
+  gymnasium: 1.4.0
+  pettingzoo: 1.28.0
+  python: 3.11.7
+command: python -
