@@ -1,7 +1,7 @@
 """What a learning algorithm provides to the trainer."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveInt
@@ -29,6 +29,8 @@ class AgentConfig(Settings):
     """Steps between validations; by default a twentieth of the run."""
     eval_episodes: PositiveInt = 64
     test_episodes: PositiveInt = 256
+    keep: Literal["best", "last"] = "best"
+    """Which validated policy is saved and tested."""
     cuda_graphs: bool = False
     """On CUDA, replay each update as a captured graph. Off until it has run on a real GPU."""
 

@@ -24,7 +24,7 @@ from marl_zoo.loading import load
 from marl_zoo.policy_file import blank_policy, check_spaces, read_policy
 from marl_zoo.recorder import Recorder
 from marl_zoo.run_config import RunConfig
-from marl_zoo.run_folder import RunFolder
+from marl_zoo.run_folder import Row, RunFolder
 
 log = logging.getLogger("marl_zoo")
 
@@ -251,10 +251,15 @@ class Trainer:
         if not all(weight.isfinite().all() for weight in self.learner.policy.parameters()):
             raise DivergedError("a weight of the policy", self.learner.steps)
 
+    @property
+    def _kept_row(self) -> Row:
+        history = self.history
+        return history.best if self.config.agent_config().keep == "best" else history.rows[-1]
+
     def _validate(self, validation: Evaluator, callbacks: Sequence[Callback]) -> None:
         self._check_finite()
         row = self.history.add_row(self.learner.steps, validation.score(self.learner.policy))
-        if improved := row is self.history.best:
+        if improved := row is self._kept_row:
             self._keep_current_policy()
         if self._recorder is not None:
             self._recorder.record_validation(improved)
@@ -279,7 +284,7 @@ class Trainer:
             "seed": self.config.seed,
             "steps": self.learner.steps,
             "updates": self.history.updates,
-            "best_step": self.history.best["step"],
+            "best_step": self._kept_row["step"],
             "wall_seconds": round(self.history.wall_seconds, 2),
             "cpu_seconds": round(self.history.cpu_seconds, 2),
             "test": test.score(self.policy),

@@ -26,6 +26,10 @@ tuned:
     normalise_rewards: true
     shaped_reward: true
 
+  matrix_game: &settled
+    keep: last
+  two_step_game: *settled
+
   "packet_routing*":
     n_timesteps: 40_000
     num_envs: 16

@@ -56,6 +56,7 @@ tuned:
     gamma: 0.95
     gae_lambda: 0.8
   matrix_game: &tiny
+    keep: last
     n_timesteps: 50_000
     rollout_length: 4
   two_step_game: *tiny

@@ -16,7 +16,9 @@ paper:
     optimizer_eps: 1e-8
   "smac*_corridor": *long_with_adam
   "smac*_5s10z": *long_with_adam
+  # These games show where a method settles; an early policy may hit the optimum by luck.
   matrix_game: &solvable
+    keep: last
     n_timesteps: 20_000
     eval_interval: 1_000
     epsilon_end: 1.0
@@ -97,6 +99,7 @@ tuned:
     update_unit: steps
     update_interval: 256
   matrix_game: &small
+    keep: last
     n_timesteps: 25_600
     num_envs: 128
     recurrent: false

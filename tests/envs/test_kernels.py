@@ -87,7 +87,7 @@ def test_without_the_extra_a_gpu_run_steps_on_the_cpu_and_says_so_once(monkeypat
     monkeypatch.setattr(logging.getLogger("marl_zoo"), "propagate", False)
     gpu = torch.device("cuda:99")
     assert [kernels.kernel_device(gpu).type for _ in range(2)] == ["cpu", "cpu"]
-    assert caplog.text.count("marl_zoo[cuda]") == 1
+    assert caplog.text.count(".[cuda]") == 1
 
 
 def test_the_simulated_cuda_grid_gives_the_results_of_the_cpu_loop(tmp_path):

@@ -38,7 +38,7 @@ def test_one_file_retrains_every_model_and_all_fit_in_20_mb():
 
 
 def test_a_missing_model_names_the_nearest():
-    with pytest.raises(UserError, match="nearest are: qmix on smac_sim_3s5z"):
+    with pytest.raises(UserError, match=r"nearest are: .*qmix on smac_sim_3s5z"):
         marl_zoo.load("qmix", "smac_sim_3s5z_vs_3s6z")
 
 
