@@ -11,6 +11,7 @@ from typing import Any
 from marl_zoo.agents.catalog import AGENTS, ALIASES
 from marl_zoo.agents.policy import Policy
 from marl_zoo.command_line import Parser, count
+from marl_zoo.csv_files import inert
 from marl_zoo.display import plain_console, scores_table
 from marl_zoo.envs.base import BatchedEnv, TimeStep
 from marl_zoo.envs.catalog import BASELINES, EnvSource, find_env
@@ -109,6 +110,8 @@ def score_and_write_splits(evaluator: Evaluator, player: Player, path: Path) -> 
 
     scores = evaluator.score(player, collect)
     splits = pd.concat(tables)
+    for name in splits.select_dtypes(exclude=["number", "datetime", "datetimetz"]):
+        splits[name] = splits[name].astype("category").map(inert)
     write_atomically(path, splits[splits["episode"] < evaluator.episodes].to_csv(index=False))
     return scores
 

@@ -1,7 +1,6 @@
 """A run's folder. It stands alone, and opening one executes nothing from it."""
 
 import csv
-import io
 import itertools
 import json
 import os
@@ -13,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from marl_zoo.csv_files import csv_text
 from marl_zoo.envs.catalog import EnvSource, find_env, is_external, same_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import dump_yaml, read_yaml
@@ -148,12 +148,7 @@ class RunFolder:
         return path
 
     def write_metrics(self, rows: Sequence[Row]) -> None:
-        text = io.StringIO()
-        columns = list(dict.fromkeys(name for row in rows for name in row))
-        writer = csv.DictWriter(text, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        write_atomically(self.metrics_file, text.getvalue())
+        write_atomically(self.metrics_file, csv_text(rows))
 
     def read_metrics(self) -> list[Row]:
         with self.metrics_file.open(newline="", encoding="utf-8") as file:

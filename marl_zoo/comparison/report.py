@@ -15,6 +15,7 @@ from marl_zoo.comparison import figures, tables
 from marl_zoo.comparison.jobs import slug
 from marl_zoo.comparison.marl_eval import marl_eval_data
 from marl_zoo.comparison.standings import Task
+from marl_zoo.csv_files import csv_text
 from marl_zoo.figure_style import encode, paper_style
 from marl_zoo.storage import write_atomically
 
@@ -62,7 +63,7 @@ def write_report(
     )
     comments = [f"% {' '.join(line.split())}" for line in (r"\usepackage{booktabs}", *caveats)]
     files["tables.tex"] = _paragraphs("\n".join(comments), *map(tables.latex, listed))
-    files["results.csv"] = tables.csv_text(list(_records(root, tasks)))
+    files["results.csv"] = csv_text(list(_records(root, tasks)))
     files["marl_eval.json"] = json.dumps(marl_eval_data(tasks), indent=1)
     files["report.html"] = _template().render(
         title=title,

@@ -1,10 +1,8 @@
 """The tables of a report, and their Markdown, LaTeX and CSV. A label is always just text."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from pylatexenc.latexencode import unicode_to_latex
 
@@ -123,17 +121,3 @@ def latex(table: Table) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines)
-
-
-def csv_text(records: Sequence[Mapping[str, Any]]) -> str:
-    def inert(cell: Any) -> Any:
-        # A spreadsheet would run such a label as a formula.
-        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if formula else cell
-
-    columns = list(dict.fromkeys(name for record in records for name in record))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(inert, columns))
-    writer.writerows([inert(record.get(name)) for name in columns] for record in records)
-    return text.getvalue()

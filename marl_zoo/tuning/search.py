@@ -14,8 +14,8 @@ from marl_zoo.comparison.fingerprints import digest
 from marl_zoo.comparison.jobs import Job, Planner
 from marl_zoo.comparison.local import run_locally
 from marl_zoo.comparison.plan import Plan
-from marl_zoo.comparison.tables import csv_text
 from marl_zoo.comparison.work import Setup
+from marl_zoo.csv_files import csv_text
 from marl_zoo.envs.devices import choose_device
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import dump_yaml

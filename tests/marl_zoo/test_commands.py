@@ -46,7 +46,7 @@ def test_train_ends_with_every_baseline_and_the_run_folder(capsys):
         (f"{MAIN_JOB} -n 0", "whole number above 0"),
         (f"{MAIN_JOB} --config absent.yaml", "Cannot read absent.yaml"),
         (f"{OWN_NETWORK} topology=negative.csv", "negative.csv, line 3"),
-        (f"{OWN_NETWORK} topology=apart.csv traffic=traffic.csv", "d"),
+        (f"{OWN_NETWORK} topology=apart.csv traffic=traffic.csv", "d is unreachable from a"),
         ("--resume nowhere", "not a run folder"),
         ("--resume nowhere --seed 0", "leave out --seed"),
         pytest.param(
@@ -174,3 +174,13 @@ def test_a_plugin_runs_once_and_finds_its_neighbours(tmp_path, capsys):
     (tmp_path / "plug.py").write_text("from neighbour_of_plugin import WORD\nprint(WORD)")
     assert listing.main(["--json", *["--plugin", str(tmp_path / "plug.py")] * 2]) == 0
     assert capsys.readouterr().out.count("loaded") == 1
+
+
+def test_a_routers_name_is_no_formula_in_the_splits():
+    links = "source,target,capacity\n=a,b,1\nb,c,1\n=a,c,1\n"
+    Path("links.csv").write_text(links)
+    arguments = "--agent ecmp --env packet_routing --episodes 1 --splits splits.csv --env-kwargs"
+    assert evaluate.main([*arguments.split(), "topology=links.csv", "bidirectional=true"]) == 0
+    splits = Path("splits.csv").read_text()
+    assert ",'=a," in splits
+    assert ",=a" not in splits
