@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import Field, NonNegativeInt
 
 from marl_zoo.agents.algorithm import AgentConfig
@@ -18,7 +19,7 @@ from marl_zoo.envs.settings import Settings
 from marl_zoo.envs.spec import EnvSpec
 from marl_zoo.storage import FORMAT, check_format
 
-RECORDED_PACKAGES = ("marl_zoo", "torch", "numpy", "numba", "scipy", "gymnasium", "pettingzoo")
+RECORDED_PACKAGES = ("marl_zoo", "numpy", "numba", "scipy", "gymnasium", "pettingzoo")
 SCALARS = (str, int, float, bool, type(None))
 
 
@@ -73,7 +74,7 @@ class RunConfig(Settings):
             "env_kwargs": {k: v for k, v in defaults.items() if k not in env_entry.defaults}
             | given,
             "versions": {name: metadata.version(name) for name in RECORDED_PACKAGES}
-            | {"python": platform.python_version()},
+            | {"torch": str(torch.__version__), "python": platform.python_version()},
             "command": shlex.join(["python", *sys.orig_argv[1:]]),
         }
         return cls.parse(values | settings)
