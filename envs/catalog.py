@@ -71,6 +71,14 @@ def baselines_for(env_name: str) -> list[str]:
     ]
 
 
+def find_baseline(name: str, env_name: str) -> type[Controller]:
+    """A rule baseline, provided that it can play this environment."""
+    controller, usable = BASELINES[name], baselines_for(env_name)
+    if name not in usable:
+        raise UserError(f"{name} cannot play {env_name}. Use: {', '.join(usable)}.")
+    return controller
+
+
 def is_external(env: EnvSource) -> bool:
     return callable(env) or ":" in env
 

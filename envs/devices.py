@@ -1,5 +1,6 @@
 """Where tensors live, and how many threads work on them."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,10 @@ def choose_device(request: str | torch.device) -> torch.device:
             "Use --device cpu, or install a CUDA build of torch on a machine with a GPU."
         )
     return device
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -29,3 +29,8 @@ def uniform(key: Any, step: Any, draw: Any) -> Any:
     bits = scramble(scramble(scramble(key) + step) ^ (key >> 32))
     bits = scramble(scramble(bits + draw) ^ key)
     return ((bits >> 9) + 0.5) / 8388608.0
+
+
+def episode_seeds(keys: Any) -> Any:
+    """Seeds that never repeat within a stream, and fit the 32 bits that all generators accept."""
+    return scramble(scramble(keys >> 32) + keys)

@@ -10,7 +10,13 @@ from torch import Tensor
 
 from marl_zoo.agents.policy import Policy, PolicyController
 from marl_zoo.envs.base import BatchedEnv, Controller, Split, TimeStep
-from marl_zoo.envs.catalog import BASELINES, EnvSource, baselines_for, find_env, open_env
+from marl_zoo.envs.catalog import (
+    EnvSource,
+    baselines_for,
+    find_baseline,
+    find_env,
+    open_env,
+)
 from marl_zoo.envs.errors import UserError
 from marl_zoo.policy_file import check_spaces
 
@@ -86,10 +92,7 @@ class Evaluator:
         if isinstance(player, Policy):
             check_spaces(player, self.env.spec)
             return partial(PolicyController, policy=player.to(self.env.device))
-        baseline, usable = BASELINES[player], baselines_for(self.env.name)
-        if player not in usable:
-            raise UserError(f"{player} cannot play {self.env.name}. Use: {', '.join(usable)}.")
-        return baseline
+        return find_baseline(player, self.env.name)
 
     def _play(self, controller: Controller, watch: Watcher | None) -> dict[str, Tensor]:
         env = self.env

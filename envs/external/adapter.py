@@ -17,11 +17,12 @@ from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, EnvConfig, Frame, TimeStep
 from marl_zoo.envs.conversion import Array, Arrays, team_layout
+from marl_zoo.envs.devices import available_cores
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.external.description import describe, infer_horizon
 from marl_zoo.envs.external.group import EnvGroup
 from marl_zoo.envs.external.protocols import as_parallel
-from marl_zoo.envs.randomness import scramble
+from marl_zoo.envs.randomness import episode_seeds
 from marl_zoo.envs.spec import EntityGroup, EnvSpec
 from marl_zoo.envs.workers import Workers
 
@@ -43,16 +44,6 @@ class ExternalConfig(EnvConfig):
 
 
 OWN_SETTINGS = tuple(ExternalConfig.model_fields)
-
-
-def episode_seeds(keys: Array) -> Array:
-    """Seeds that never repeat within a stream, and fit the 32 bits that all generators accept."""
-    seeds: Array = scramble(scramble(keys >> 32) + keys)
-    return seeds
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _play_trial(group: EnvGroup) -> tuple[int, bool, float]:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 from torch import Tensor
 
 from marl_zoo.envs.base import BatchedEnv, TimeStep
-from marl_zoo.envs.randomness import scramble
+from marl_zoo.envs.randomness import episode_seeds
 from marl_zoo.envs.smac.game_process import GameProcess, Report
 from marl_zoo.envs.smac.interface import NO_OP, SmacConfig, battle_metrics, battle_spec
 from marl_zoo.envs.smac.package import make_game, read_sizes
@@ -51,7 +51,7 @@ class StarCraft(BatchedEnv):
         self._reports = [unstarted] * self.num_envs
 
     def _reset(self, mask: Tensor) -> TimeStep:
-        seeds = scramble(scramble(self.episode_key >> 32) + self.episode_key).tolist()
+        seeds = episode_seeds(self.episode_key).tolist()
         return self._call("reset", {i: (seeds[i],) for i in mask.nonzero().flatten().tolist()})
 
     def step(self, action: Tensor) -> TimeStep:

@@ -17,7 +17,7 @@ from marl_zoo.comparison.fingerprints import (
 )
 from marl_zoo.comparison.plan import AgentChoice, EnvChoice, Plan
 from marl_zoo.comparison.results import SCORES_FILE, Labels, kind_of
-from marl_zoo.envs.catalog import BASELINES, baselines_for, find_env, is_external
+from marl_zoo.envs.catalog import BASELINES, find_baseline, find_env, is_external
 from marl_zoo.envs.devices import torch_threads
 from marl_zoo.envs.errors import UserError, unknown
 from marl_zoo.envs.spec import EnvSpec
@@ -152,9 +152,11 @@ class Planner:
         return [replace(job, seed=seed, folder=f"{job.folder}/seed{seed}") for seed in plan.seeds]
 
     def _rule(self, agent: AgentChoice, env: EnvChoice, given: dict[str, Any]) -> Job:
-        controller, usable = BASELINES[agent.agent], baselines_for(find_env(env.env)[0])
-        if agent.agent not in usable:
-            raise MismatchError(f"{agent.agent} cannot play {env.env}. Use: {', '.join(usable)}.")
+        env_name, _ = find_env(env.env)
+        try:
+            controller = find_baseline(agent.agent, env_name)
+        except UserError as error:
+            raise MismatchError(str(error)) from None
         kind = kind_of("rule", controller.centralised)
         return self._job(agent, env, given, kind=kind, player=controller, action="score")
 

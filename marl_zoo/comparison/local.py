@@ -17,7 +17,7 @@ import torch
 from marl_zoo.callbacks import Callback
 from marl_zoo.comparison.board import Board, Failure, T, attempt
 from marl_zoo.comparison.work import Setup
-from marl_zoo.envs.devices import choose_device
+from marl_zoo.envs.devices import available_cores, choose_device
 from marl_zoo.interrupts import deferred_interrupts
 from marl_zoo.run_folder import Row
 from marl_zoo.trainer import Trainer
@@ -36,8 +36,7 @@ def slots(device: str, count: int | None) -> list[str]:
     """The device of each job that may run at once: by default one a core, or one a GPU."""
     chosen = choose_device(device)
     if chosen.type == "cpu":
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return ["cpu"] * (count or len(usable) or os.cpu_count() or 1)
+        return ["cpu"] * (count or available_cores())
     gpus = range(torch.cuda.device_count()) if chosen.index is None else [chosen.index]
     return [f"cuda:{gpus[slot % len(gpus)]}" for slot in range(count or len(gpus))]
 

@@ -13,7 +13,7 @@ import marl_zoo
 from marl_zoo.envs.catalog import find_env, make_batched
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.external import adapter
-from marl_zoo.envs.external.adapter import episode_seeds
+from marl_zoo.envs.randomness import episode_seeds
 from marl_zoo.envs.spec import EnvSpec
 from marl_zoo.envs.workers import WorkerError
 from tests.envs.external import awkward
