@@ -102,5 +102,10 @@ class Algorithm(nn.Module, Trainable):
     def update(self, batch: Any) -> Metrics:
         """Learn from one batch of the replay's; return detached scalars, always the same names."""
 
+    @property
+    def taped(self) -> bool:
+        """Whether a CPU may repeat a recording of `update`: its operations must never vary."""
+        return False
+
     def after_update(self) -> None:
         """Do what depends on the count of `updates`, which a captured `update` cannot see."""

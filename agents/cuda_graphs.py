@@ -1,35 +1,14 @@
 """An algorithm's update, captured once as a CUDA graph and then replayed with a single launch."""
 
-import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from marl_zoo.agents.algorithm import Algorithm, Metrics
+from marl_zoo.agents.nested import map_tensors, tensors_in
 
 WARM_UP_UPDATES = 3
 """Made directly, so that optimisers and libraries allocate their state before the capture."""
-
-
-def map_tensors(function: Callable[[Tensor], Any], batch: Any) -> Any:
-    """Apply `function` to each tensor in nested named tuples, dataclasses and dicts."""
-    if isinstance(batch, Tensor):
-        return function(batch)
-    if isinstance(batch, dict):
-        return {name: map_tensors(function, part) for name, part in batch.items()}
-    if hasattr(batch, "_asdict"):
-        return type(batch)(**map_tensors(function, batch._asdict()))
-    if dataclasses.is_dataclass(batch):
-        return type(batch)(**map_tensors(function, vars(batch)))  # type: ignore[misc]
-    return batch
-
-
-def _tensors(batch: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    map_tensors(found.append, batch)
-    return found
 
 
 def keep_learning_rates_on_device(algorithm: Algorithm) -> None:
@@ -53,7 +32,7 @@ class GraphedUpdate:
                 return self._warm_up(batch)
             if self.calls == WARM_UP_UPDATES + 1:
                 self._capture(batch)
-            torch._foreach_copy_(self.inputs, _tensors(batch))
+            torch._foreach_copy_(self.inputs, tensors_in(batch))
             self.graph.replay()
         return {name: value.clone() for name, value in self.metrics.items()}
 
@@ -68,7 +47,7 @@ class GraphedUpdate:
 
     def _capture(self, batch: Any) -> None:
         fixed = map_tensors(torch.clone, batch)
-        self.inputs = _tensors(fixed)
+        self.inputs = tensors_in(fixed)
         self.graph = torch.cuda.CUDAGraph()
         self.graph.register_generator_state(self.algorithm.generator)
         with torch.cuda.graph(self.graph):

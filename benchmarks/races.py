@@ -44,7 +44,7 @@ def paper_update(
             batch = replay.read(replay.draw(replay.config.batch_size, generator))
         else:
             batch = replay.sample(generator)
-        return float(sum(learner.algorithm.update(batch).values()))
+        return float(sum(learner.update(batch).values()))
 
     return update
 

@@ -32,7 +32,7 @@ def peak_flops() -> float:
 def product_flops(work: Callable[[], object]) -> int:
     """The arithmetic in the matrix products that `work` asks of torch."""
     # The counter knows torch's own products only.
-    plain = patch.multiple(products, _HAS_ONEDNN=False, _HAS_AVX512=False)
+    plain = patch.object(products, "_HAS_VECTORS", False)
     with plain, FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()

@@ -79,14 +79,14 @@ def _frozen_parts(function: Any, seen: set[Any]) -> Iterator[Any]:
             parts.extend(members.get(name) for name in (*names, "_fields"))
 
 
-def cache_name(function: WorldFunction, argument_type: Any) -> str:
+def cache_name(function: Callable[..., None], *variant: Any) -> str:
     """A launcher's name, which changes with anything that is compiled into it.
 
     Numba names its cache files after the launcher, and would notice edits to that file alone.
     Distinct names also keep processes that compile at once out of each other's files.
     """
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        text = repr([argument_type, argument_type.fields, *_frozen_parts(function, set())])
+        text = repr([*variant, *_frozen_parts(function, set())])
     return f"{function.__name__}_{hashlib.sha256(text.encode()).hexdigest()[:20]}"
 
 
@@ -96,7 +96,7 @@ def cpu_loop(function: WorldFunction, argument_type: Any) -> Any:
         for world in range(max(first, 0), end):  # Known not to be negative, indexing is faster.
             function(world, arrays)
 
-    loop.__qualname__ = cache_name(function, argument_type)
+    loop.__qualname__ = cache_name(function, argument_type, argument_type.fields)
     # Callees inherit these options. Inlining spares copying every array's header at each call.
     options: Any = {"error_model": "numpy", "forceinline": True, "_nrt": False}
     return numba.njit(cache=True, nogil=True, **options)(loop)

@@ -17,7 +17,7 @@ from marl_zoo.agents.networks.optimizers import (
     set_learning_rate,
 )
 from marl_zoo.agents.networks.products import keep_freed_memory
-from marl_zoo.agents.networks.targets import soft_update, target_copy
+from marl_zoo.agents.networks.targets import frozen, soft_update, target_copy
 from marl_zoo.agents.replay import Decision
 from marl_zoo.envs.action_features import ActionFeatures
 from marl_zoo.envs.action_space import masked_logits
@@ -85,6 +85,11 @@ class Maddpg(Algorithm):
         }
         self.noise = config.noise
 
+    @property
+    def taped(self) -> bool:
+        # A user's subclass, critic or features may keep state in Python, which a tape would freeze.
+        return all(part.__module__.startswith(("marl_zoo.", "torch.")) for part in self.modules())
+
     def make_replay(self) -> TransitionReplay:
         return TransitionReplay(self.spec, self.config, self.device)
 
@@ -124,7 +129,8 @@ class Maddpg(Algorithm):
         self._descend("critic", critic_loss)
 
         teammates, intended = (current, current) if config.current_teammates else (taken, intended)
-        own_value = self.critic(CriticInput(self.reader, now, action, teammates, intended))
+        with frozen(self.trained["critic"]):
+            own_value = self.critic(CriticInput(self.reader, now, action, teammates, intended))
         real = self.policy.action_space.real
         penalty = (logits.square() * (real / real.sum(-1, keepdim=True))).sum(-1)
         actor_losses = (config.logit_penalty * penalty - own_value.T) * batch.now.alive

@@ -9,9 +9,20 @@ from torch import Tensor, nn
 from marl_zoo.agents.networks.products import Linear, affine, linear
 
 
-def mlp(*sizes: int) -> nn.Sequential:
+class Perceptron(nn.Sequential):
+    """Linear layers with a ReLU between each two, which the earlier layer applies as it writes."""
+
+    def forward(self, input: Tensor, *, relu: bool = False, skip: int = 0) -> Tensor:
+        """`relu` rectifies the result too. `skip` leaves out that many of the first layers."""
+        layers = list(self)[2 * skip :]
+        for place in range(0, len(layers), 2):
+            input = layers[place](input, relu=relu or place + 1 < len(layers))
+        return input
+
+
+def mlp(*sizes: int) -> Perceptron:
     """Linear layers from `sizes[0]` inputs to `sizes[-1]` outputs, with ReLUs between."""
-    return _chain([Linear(*pair) for pair in pairwise(sizes)], in_place=False)
+    return _chain([Linear(*pair) for pair in pairwise(sizes)])
 
 
 def group_equal(keys: Iterable[Hashable]) -> list[int]:
@@ -54,14 +65,14 @@ class StackedLinear(nn.Module):
         index = None if count == 1 or groups == apart else torch.tensor(groups)
         self.register_buffer("groups", index, persistent=False)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, *, relu: bool = False) -> Tensor:
         weight: Tensor = self.weight
         bias: Tensor = self.bias
         if len(weight) == 1:
-            return linear(inputs, weight.squeeze(0).t(), bias.flatten())
+            return linear(inputs, weight.squeeze(0).t(), bias.flatten(), relu=relu)
         if self.groups is not None:
             weight, bias = weight.index_select(0, self.groups), bias.index_select(0, self.groups)
-        return affine(inputs, weight, bias)
+        return affine(inputs, weight, bias, relu=relu)
 
 
 def stacked_mlp(
@@ -69,16 +80,15 @@ def stacked_mlp(
     *sizes: int,
     fan_in: Sequence[int] | None = None,
     groups: Sequence[int] | None = None,
-) -> nn.Sequential:
+) -> Perceptron:
     """One `mlp` per agent, from [N, B, in] to [N, B, out]. `fan_in` is the first layer's."""
     layers = [
         StackedLinear(n_agents, *pair, fan_in=None if depth else fan_in, groups=groups)
         for depth, pair in enumerate(pairwise(sizes))
     ]
-    # A layer that all share returns a view, which autograd would have to copy.
-    return _chain(layers, in_place=len(layers[0].weight) > 1)
+    return _chain(layers)
 
 
-def _chain(layers: Sequence[nn.Module], *, in_place: bool) -> nn.Sequential:
-    hidden = [module for layer in layers[:-1] for module in (layer, nn.ReLU(in_place))]
-    return nn.Sequential(*hidden, layers[-1])
+def _chain(layers: Sequence[nn.Module]) -> Perceptron:
+    hidden = [module for layer in layers[:-1] for module in (layer, nn.ReLU())]
+    return Perceptron(*hidden, layers[-1])

@@ -1,29 +1,31 @@
-"""Stacks of small matrix products, for processors with AVX-512.
+"""Small matrix products, in vector registers.
 
-Torch's library neither uses those instructions on AMD's processors nor suits layers this small.
 Numba does not keep a block of sums in vector registers by itself, so that block is spelt out.
 """
 
-from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from marl_zoo.envs.devices import torch_threads
+from marl_zoo.agents.networks.compiling import Floats, Launcher, f32, kernel
 
 ROWS = 6
-"""6 rows of 64 sums fill 24 of the 32 vector registers."""
+WIDE, MEDIUM, NARROW = (
+    (64, 32, 16) if torch.backends.cpu.get_cpu_capability() == "AVX512" else (16, 16, 8)
+)
+"""6 wide rows of sums fill three quarters of the vector registers."""
 HEIGHT, DEPTH = 16 * ROWS, 128
 """The block of the left factor that is used up while it is in the cache."""
+NO_FLOOR = f32(-np.inf)
 
 INT = ir.IntType(32)
-ALIGNMENT = INT(4)
+ALIGNMENT = 4
 
 
 def _emit_tile(width: int, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -31,8 +33,8 @@ def _emit_tile(width: int, context: Any, builder: Any, signature: Any, arguments
         (kind, context.make_array(kind)(context, builder, value))
         for kind, value in zip(signature.args[:4], arguments[:4], strict=True)
     )
-    row, column = arguments[4:]
-    rows, columns = cgutils.unpack_tuple(builder, out[1].shape)
+    floor, row, column = arguments[4:]
+    _, columns = cgutils.unpack_tuple(builder, out[1].shape)
     _, depth = cgutils.unpack_tuple(builder, left[1].shape)
     vector, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
 
@@ -47,85 +49,118 @@ def _emit_tile(width: int, context: Any, builder: Any, signature: Any, arguments
         kind = ir.FunctionType(result, [value.type for value in values])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
-    remaining = spread(builder.trunc(builder.sub(columns, column), INT))
-    inside = builder.icmp_signed("<", integers(list(range(width))), remaining)
-
-    def load(pointer: Any) -> Any:
-        name = f"llvm.masked.load.v{width}f32.p0"
-        return call(name, vector, pointer, ALIGNMENT, inside, vector(None))
+    def within(matrix: Any, line: Any) -> Any:
+        last = builder.sub(builder.extract_value(matrix[1].shape, 0), line.type(1))
+        return builder.select(builder.icmp_signed("<", line, last), line, last)
 
     # Rows past the end repeat the last one, and store the same values again.
-    last = builder.sub(rows, row.type(1))
-    wanted = [builder.add(row, row.type(offset)) for offset in range(ROWS)]
-    lines = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in wanted]
-    sums = [(i, cgutils.alloca_once_value(builder, load(at(start, i, column)))) for i in lines]
-    with cgutils.for_range(builder, depth) as loop:
-        factors = load(at(right, loop.index, column))
+    lines = [within(out, builder.add(row, row.type(offset))) for offset in range(ROWS)]
+
+    def emit(inside: Any) -> None:
+        def load(pointer: Any) -> Any:
+            name = f"llvm.masked.load.v{width}f32.p0"
+            return call(name, vector, pointer, INT(ALIGNMENT), inside, vector(None))
+
+        sums = [(i, cgutils.alloca_once_value(builder, vector(None))) for i in lines]
+        with builder.if_then(cgutils.is_true(builder, start[1].nitems)):
+            for i, total in sums:
+                builder.store(load(at(start, within(start, i), column)), total)
+        with cgutils.for_range(builder, depth) as loop:
+            factors = load(at(right, loop.index, column))
+            for i, total in sums:
+                terms = spread(builder.load(at(left, i, loop.index))), factors, builder.load(total)
+                builder.store(call(f"llvm.fmuladd.v{width}f32", vector, *terms), total)
+        least = spread(floor)
         for i, total in sums:
-            terms = spread(builder.load(at(left, i, loop.index))), factors, builder.load(total)
-            builder.store(call(f"llvm.fma.v{width}f32", vector, *terms), total)
-    for i, total in sums:
-        values = builder.load(total), at(out, i, column), ALIGNMENT, inside
-        call(f"llvm.masked.store.v{width}f32.p0", ir.VoidType(), *values)
+            value = builder.load(total)
+            value = builder.select(builder.fcmp_ordered("<", value, least), least, value)
+            values = value, at(out, i, column), INT(ALIGNMENT), inside
+            call(f"llvm.masked.store.v{width}f32.p0", ir.VoidType(), *values)
+
+    # AVX2's masked stores are slow, so whole tiles get a constant mask, which compiles away.
+    remaining = builder.trunc(builder.sub(columns, column), INT)
+    with builder.if_else(builder.icmp_signed(">=", remaining, INT(width))) as (whole, partial):
+        with whole:
+            emit(ir.VectorType(ir.IntType(1), width)([True] * width))
+        with partial:
+            emit(builder.icmp_signed("<", integers(list(range(width))), spread(remaining)))
 
 
 def _tile(width: int) -> Any:
-    """`out = start + left @ right`, for ROWS rows from `row` and `width` columns from `column`."""
+    """`add_product` for ROWS rows from `row` and `width` columns from `column`."""
 
-    def tile(_: Any, left: Any, right: Any, start: Any, out: Any, row: Any, column: Any) -> Any:
-        signature = types.void(left, right, start, out, row, column)
+    def tile(
+        _: Any, left: Any, right: Any, start: Any, out: Any, floor: Any, row: Any, column: Any
+    ) -> Any:
+        signature = types.void(left, right, start, out, types.float32, row, column)
         return signature, lambda *site: _emit_tile(width, *site)
 
     return intrinsic(tile)
 
 
-_tile_64, _tile_32, _tile_16 = map(_tile, (64, 32, 16))
+_wide_tile, _medium_tile, _narrow_tile = map(_tile, (WIDE, MEDIUM, NARROW))
 
 
-def _add_products(left: Any, right: Any, start: Any, out: Any) -> None:
-    count, rows, columns = out.shape
-    for n in range(count):
-        result = out[n]
-        for top in range(0, rows, HEIGHT):
-            for first in range(0, left.shape[2], DEPTH):
-                a, b = left[n, :, first : first + DEPTH], right[n, first : first + DEPTH]
-                so_far, column = result if first else start[n], 0
-                while column < columns:
-                    width = 64 if columns - column > 32 else 32 if columns - column > 16 else 16
-                    for row in range(top, min(top + HEIGHT, rows), ROWS):
-                        if width == 64:
-                            _tile_64(a, b, so_far, result, row, column)
-                        elif width == 32:
-                            _tile_32(a, b, so_far, result, row, column)
-                        else:
-                            _tile_16(a, b, so_far, result, row, column)
-                    column += width
+def _add_product(left: Floats, right: Floats, start: Floats, out: Floats, floor: f32) -> None:
+    (rows, columns), depth = out.shape, left.shape[1]
+    # A weight's gradient is short and deep, and should read its long factors only once.
+    height = rows if depth > rows > 0 else HEIGHT
+    for top in range(0, rows, height):
+        for first in range(0, max(depth, 1), DEPTH):
+            a, b = left[:, first : first + DEPTH], right[first : first + DEPTH]
+            so_far, column = out if first else start, 0
+            least = floor if first + DEPTH >= depth else NO_FLOOR
+            while column < columns:
+                remaining = columns - column
+                width = WIDE if remaining > MEDIUM else MEDIUM if remaining > NARROW else NARROW
+                for row in range(top, min(top + height, rows), ROWS):
+                    if width == WIDE:
+                        _wide_tile(a, b, so_far, out, least, row, column)
+                    elif width == MEDIUM:
+                        _medium_tile(a, b, so_far, out, least, row, column)
+                    else:
+                        _narrow_tile(a, b, so_far, out, least, row, column)
+                column += width
 
 
-_STACKS = (types.float32[:, :, :],) * 4
-add_products = numba.njit(_STACKS, cache=True, nogil=True, _nrt=False)(_add_products)
-"""`out = start + left @ right`, all [N, ., .]. Only `left` may have gaps within its rows."""
+_SIGNATURE = types.void(*[types.float32[:, :]] * 4, types.float32)
+add_product = numba.njit(_SIGNATURE, cache=True, nogil=True, _nrt=False)(_add_product)
+"""`out = max(start + left @ right, floor)`. `start` may be one row for all, or empty for zeros.
+
+The shape of `out` and the columns of `left` set the sizes, and the other sides may be longer.
+Only `left` may have gaps within its rows.
+"""
 
 
-def _share_rows(left: Any, right: Any, start: Any, out: Any, threads: int) -> None:
+@kernel
+def set_product(left: Floats, right: Floats, out: Floats) -> None:
+    add_product(left, right, out[:0], out, NO_FLOOR)
+
+
+@kernel
+def accumulate(left: Floats, right: Floats, out: Floats) -> None:
+    add_product(left, right, out, out, NO_FLOOR)
+
+
+@kernel
+def add_rows(rows: Floats, total: Floats) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
+        for j in range(len(total)):
+            total[j] += row[j]
+
+
+@kernel
+def _add_products(
+    part: int, parts: int, left: Floats, right: Floats, start: Floats, out: Floats, floor: f32
+) -> None:
     count, rows, _ = out.shape
     # As torch shares elementwise work, so that each core finds its rows in its own cache.
-    for share in numba.prange(threads):
-        begin, end = count * rows * share // threads, count * rows * (share + 1) // threads
-        for n in range(count):
-            one, span = slice(n, n + 1), slice(max(begin - n * rows, 0), max(end - n * rows, 0))
-            add_products(left[one, span], right[one], start[one, span], out[one, span])
+    begin, end = count * rows * part // parts, count * rows * (part + 1) // parts
+    for n in range(count):
+        span = slice(max(begin - n * rows, 0), max(end - n * rows, 0))
+        add_product(left[n, span], right[n], start[n, span], out[n, span], floor)
 
 
-@cache
-def _sharing_kernel() -> Any:
-    # Starting Numba's threads resets the OpenMP thread count, which torch shares.
-    with torch_threads(torch.get_num_threads()):
-        return numba.njit((*_STACKS, types.intp), cache=True, parallel=True)(_share_rows)
-
-
-def add_products_in_threads(arrays: Sequence[Any], threads: int) -> None:
-    """The same sums as `add_products`, to the last bit."""
-    kernel = _sharing_kernel()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    kernel(*arrays, threads)
+add_products = Launcher(_add_products, *[types.float32[:, :, :]] * 4, types.float32)
+"""`add_product` over stacks [N, ., .] of tensors. Threads do not change its sums."""

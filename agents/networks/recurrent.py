@@ -1,13 +1,12 @@
 """A GRU, one step at a time or over whole sequences."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from marl_zoo.agents.networks.products import multiply, repeated_product
+from marl_zoo.agents.networks.products import suits_kernels
 
 
 class Gru(nn.GRU):
@@ -22,89 +21,68 @@ class Gru(nn.GRU):
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """The next state [B, H]."""
+        if suits_kernels(inputs, self.hidden_size):
+            return self._fused(inputs, state, [len(inputs)])
         return torch.gru_cell(inputs, state, *self._weights)
 
     def unroll(self, inputs: Tensor, batch_sizes: Sequence[int]) -> Tensor:
         """The states [P, H] of sequences that start from zero.
 
         `inputs` [P, I] is packed as in torch's `PackedSequence`: `batch_sizes[t]` rows for step
-        t, the longest sequence first. On a CPU, further rows may follow, whose states are zero.
-        Elsewhere all sequences must be equally long, which gives cuDNN one fixed shape.
+        t, the longest sequence first. Except on a CPU, all sequences must be equally long, which
+        gives cuDNN one fixed shape.
         """
         if inputs.is_cpu:
-            states: Tensor = _PackedUnroll.apply(inputs, *self._weights, batch_sizes)  # type: ignore[no-untyped-call]
-        else:
-            states = self(inputs.unflatten(0, (len(batch_sizes), batch_sizes[0])))[0].flatten(0, 1)
+            zeros = inputs.new_zeros(batch_sizes[0], self.hidden_size)
+            return self._fused(inputs, zeros, batch_sizes)
+        states: Tensor = self(inputs.unflatten(0, (len(batch_sizes), batch_sizes[0])))[0]
+        return states.flatten(0, 1)
+
+    def _fused(self, inputs: Tensor, initial: Tensor, batch_sizes: Sequence[int]) -> Tensor:
+        tensors = torch.tensor(batch_sizes), inputs.contiguous(), initial.contiguous()
+        states: Tensor = _FusedGru.apply(*tensors, *self._weights, torch.is_grad_enabled())  # type: ignore[no-untyped-call]
         return states
 
 
-class _PackedUnroll(torch.autograd.Function):
-    """Each step is one product and one fused loop; all other products are hoisted out."""
-
+class _FusedGru(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
+        sizes: Tensor,
         inputs: Tensor,
+        initial: Tensor,
         input_weight: Tensor,
         state_weight: Tensor,
         input_bias: Tensor,
         state_bias: Tensor,
-        batch_sizes: Sequence[int],
+        learning: bool,
     ) -> Tensor:
         # Imported here so that playing a policy does not load Numba.
-        from marl_zoo.agents.networks.gru_kernels import step_forward
+        from marl_zoo.agents.networks.gru_kernels import BLOCK, forward
 
-        size = state_weight.shape[1]
-        gates = multiply(inputs, input_weight.T, input_bias)
-        echoes, states = inputs.new_empty(len(inputs), size), inputs.new_empty(len(inputs), size)
-        states[sum(batch_sizes) :] = 0
-        carried, recurrent, zeros = _arrays(
-            *(inputs.new_zeros(batch_sizes[0], width) for width in (size, 3 * size, 3 * size))
-        )
-        arrays = *_arrays(gates), recurrent, *_arrays(state_bias), carried, *_arrays(echoes, states)
-        feed_back = repeated_product(state_weight.T)
-        first = 0
-        for count in batch_sizes:
-            feed_back(carried[:count], zeros[:count], recurrent[:count])
-            step_forward(first, count, *arrays)
-            first += count
-        ctx.save_for_backward(inputs, input_weight, state_weight, gates, echoes, states)
-        ctx.batch_sizes = batch_sizes
+        parts, size = torch.get_num_threads(), initial.shape[1]
+        keep_gates = learning and any(ctx.needs_input_grad)
+        gates = inputs.new_empty(len(inputs) if keep_gates else parts * BLOCK, 4 * size)
+        states = inputs.new_empty(len(inputs), size)
+        weights = input_weight.T.contiguous(), state_weight.T.contiguous()
+        biases = torch.stack([input_bias, state_bias])
+        scratch = inputs.new_empty(parts, BLOCK, 3 * size)
+        forward(sizes, inputs, initial, *weights, biases, scratch, gates, states, keep_gates)
+        ctx.save_for_backward(sizes, inputs, initial, input_weight, state_weight, gates, states)
         return states
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor | None, ...]:
-        from marl_zoo.agents.networks.gru_kernels import step_backward
+        from marl_zoo.agents.networks.gru_kernels import BLOCK, backward
 
-        inputs, input_weight, state_weight, gates, echoes, states = ctx.saved_tensors
-        batch_sizes = ctx.batch_sizes
-        *firsts, total = accumulate(batch_sizes, initial=0)
-        d_carried = states.new_zeros(batch_sizes[0], states.shape[1])
-        continuing = [
-            states[first : first + count]
-            for first, count in zip(firsts, batch_sizes[1:], strict=False)
-        ]
-        previous = torch.cat([d_carried, *continuing, states[total:]])
-        d_projected, d_recurrent = torch.empty_like(gates), torch.empty_like(gates)
-        d_projected[total:] = d_recurrent[total:] = 0
-        arrays = _arrays(
-            gates, echoes, previous, d_states.contiguous(), d_carried, d_projected, d_recurrent
-        )
-        carried, recurrent = _arrays(d_carried, d_recurrent)
-        feed_back = repeated_product(state_weight)
-        for first, count in zip(reversed(firsts), reversed(batch_sizes), strict=True):
-            step_backward(first, count, *arrays)
-            feed_back(recurrent[first : first + count], carried[:count], carried[:count])
-        return (
-            multiply(d_projected, input_weight),
-            multiply(d_projected.T, inputs),
-            multiply(d_recurrent.T, previous),
-            d_projected.sum(0),
-            d_recurrent.sum(0),
-            None,
-        )
-
-
-def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.detach().numpy() for tensor in tensors]
+        saved, parts = ctx.saved_tensors, torch.get_num_threads()
+        _, inputs, initial, input_weight, state_weight, _, _ = saved
+        width = len(state_weight)
+        d_rows = torch.empty_like(inputs), torch.zeros_like(initial)
+        shapes = input_weight.shape, state_weight.shape, (2, width)
+        d_parameters = [inputs.new_zeros(parts, *shape) for shape in shapes]
+        scratch = inputs.new_empty(parts, 2, BLOCK, width)
+        backward(*saved, d_states.contiguous(), scratch, *d_rows, *d_parameters)
+        *d_weights, d_biases = (each.sum(0) for each in d_parameters)
+        return None, *d_rows, *d_weights, *d_biases, None

@@ -1,7 +1,8 @@
 """Target networks: frozen copies that follow the trained ones."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -12,6 +13,18 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def target_copy(network: Network) -> Network:
     return copy.deepcopy(network).requires_grad_(False)
+
+
+@contextmanager
+def frozen(parameters: Sequence[Tensor]) -> Iterator[None]:
+    """What is computed inside passes gradients to its inputs, and works out none for these."""
+    for parameter in parameters:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.requires_grad_(True)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ class Histories:
     previous_action: Tensor  # [P]: the number of actions stands for none
     agent: Tensor  # [P]
     batch_sizes: list[int]
-    slots: Tensor  # [sum(batch_sizes)]: each row's place among the batch's R * N
+    slots: Tensor  # [P]: each row's place among the batch's R * N
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class EpisodeBatch:
         """From one row per row of `histories`, [P, X], to [R, N, X]."""
         slots = self.histories.slots
         rows: Tensor = packed.new_zeros(self.action.numel(), packed.shape[1])
-        rows = rows.index_copy_(0, slots, packed[: len(slots)]).unflatten(0, self.action.shape)
+        rows = rows.index_copy_(0, slots, packed).unflatten(0, self.action.shape)
         return rows if self.counted is None else rows * self.counted.unsqueeze(-1)
 
     def mean(self, values: Tensor) -> Tensor:

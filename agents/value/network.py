@@ -69,9 +69,12 @@ class Trunk(nn.Module):
         self.gru = Gru(size, size) if config.recurrent else None
         self.skip_connection = config.skip_connection
 
-    def forward(self, features: Tensor, recur: Recurrence) -> tuple[Tensor, Tensor]:
-        """What the heads read, and the state that is carried to the next step."""
-        encoded = self.encoder(features).relu_()
+    def forward(self, features: Tensor, recur: Recurrence, skip: int = 0) -> tuple[Tensor, Tensor]:
+        """What the heads read, and the state that is carried to the next step.
+
+        `features` has already been through the first `skip` layers.
+        """
+        encoded = self.encoder(features, relu=True, skip=skip)
         if self.gru is None:
             return encoded, encoded[:, :0]
         state = recur(self.gru, encoded)

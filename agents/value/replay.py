@@ -11,8 +11,6 @@ from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.envs.spec import EnvSpec
 
 DEFAULT_BYTES = 1_800_000_000
-# oneDNN compiles a kernel for each shape, so batches are padded to one of a few sizes.
-SIZES_PER_DOUBLING = 16
 
 
 class EpisodeReplay(Replay):
@@ -72,9 +70,7 @@ class EpisodeReplay(Replay):
         """The episodes of `length` [B] steps from positions `start` in the rings of `env`."""
         if self.packed:
             spans = length + 1
-            played = int(spans.sum())
-            total = _rounded_up(played)
-            spans[-1] += total - played
+            total = int(spans.sum())
         else:
             spans = torch.full_like(length, self.spec.horizon + 1)
             total = len(length) * (self.spec.horizon + 1)
@@ -94,14 +90,13 @@ class EpisodeReplay(Replay):
             needed = (time.minimum(last) + 1).unsqueeze(-1).expand_as(action)
             needed = needed if counted is None else needed * counted
             slots, batch_sizes = _pack(needed, episode, first_row)
-            padded = torch.cat([slots, slots.new_zeros(_rounded_up(len(slots)) - len(slots))])
         else:
             grid = torch.arange(action.numel(), device=env.device)
             grid = grid.view(len(length), -1, self.spec.n_agents).transpose(0, 1).flatten(1)
-            padded = slots = grid.flatten()
+            slots = grid.flatten()
             batch_sizes = [grid.shape[1]] * len(grid)
         agents = torch.arange(self.spec.n_agents, device=env.device)
-        stored = (index.unsqueeze(-1) * len(agents) + agents).take(padded)
+        stored = (index.unsqueeze(-1) * len(agents) + agents).take(slots)
         previous = action.roll(1, 0).masked_fill_((time == 0).unsqueeze(-1), self.spec.action_size)
         return EpisodeBatch(
             state=read("state"),
@@ -113,8 +108,8 @@ class EpisodeReplay(Replay):
             counted=counted,
             histories=Histories(
                 obs=self.rows["obs"].flatten(0, 1).index_select(0, stored),
-                previous_action=previous.take(padded),
-                agent=agents.expand_as(action).take(padded),
+                previous_action=previous.take(slots),
+                agent=agents.expand_as(action).take(slots),
                 batch_sizes=batch_sizes,
                 slots=slots,
             ),
@@ -131,11 +126,6 @@ def _pack(needed: Tensor, episode: Tensor, first_row: Tensor) -> tuple[Tensor, l
     time = torch.arange(int(lengths[0])).unsqueeze(-1)
     running = time < lengths
     return (first_slot + time * n_agents).masked_select(running), running.sum(1).tolist()
-
-
-def _rounded_up(rows: int) -> int:
-    unit = max(2 ** rows.bit_length() // (2 * SIZES_PER_DOUBLING), 1)
-    return -(-rows // unit) * unit
 
 
 def _room(spec: EnvSpec, config: ValueConfig) -> int:

@@ -8,7 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from marl_zoo.agents.cuda_graphs import GraphedUpdate, keep_learning_rates_on_device, map_tensors
+from marl_zoo.agents.cuda_graphs import GraphedUpdate, keep_learning_rates_on_device
+from marl_zoo.agents.nested import map_tensors
 from tests.agents.synthetic import collect, make_algorithm, make_spec, on_device, transitions
 from tests.tiny import BUILT_IN_AGENTS, is_ours, small_trainer
 
@@ -87,7 +88,7 @@ def test_a_replayed_recording_trains_like_direct_updates(agent, monkeypatch):
     for name, stand_in in (stand_ins | {"device": nullcontext, "stream": nullcontext}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     direct, graphed = (small_trainer(agent, "cooperative_navigation") for _ in range(2))
-    graphed.learner._update = update = GraphedUpdate(graphed.learner.algorithm)
+    graphed.learner.update = update = GraphedUpdate(graphed.learner.algorithm)
     weights = [trainer.learn().learner.algorithm.state_dict() for trainer in (direct, graphed)]
     assert update.graph.replays > 5
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)

@@ -33,8 +33,8 @@ class Encoder(nn.Module):
         if first.groups is not None:
             seen = seen.index_select(0, first.groups)
             for_actions = for_actions.index_select(0, first.groups)
-        hidden = affine(actions, for_actions.expand(len(actions), -1, -1), seen)
-        encoded: Tensor = self.rest(hidden.relu_())
+        hidden = affine(actions, for_actions.expand(len(actions), -1, -1), seen, relu=True)
+        encoded: Tensor = self.rest(hidden)
         return encoded
 
 
@@ -61,7 +61,7 @@ class Critic(nn.Module, ABC):
     def hidden(self, *sizes: int) -> nn.Module:
         """ReLU layers from [N, B, sizes[0]] to [N, B, sizes[-1]]."""
         layers = stacked_mlp(self.n_agents, *sizes, groups=self.trunk_groups)
-        return layers.append(nn.ReLU(inplace=self.trunk_groups is None and self.n_agents > 1))
+        return layers.append(nn.ReLU())
 
     def output(self, size: int) -> nn.Module:
         """The last layer, from [N, B, size] to [N, B, 1]."""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from marl_zoo.agents.networks.products import Linear, linear
+from marl_zoo.agents.networks.products import Linear, linear, suits_kernels
 from marl_zoo.agents.value.network import Aim, Inputs, Recurrence, Trunk, Utilities, entity_features
 from marl_zoo.agents.value.s2rl.config import S2rlConfig
+from marl_zoo.agents.value.s2rl.fused import FusedEntityLayers
 from marl_zoo.agents.value.s2rl.sparsemax import sparsemax
 from marl_zoo.envs.spec import EnvSpec
 
@@ -27,6 +28,7 @@ class EntityEncoder(nn.Module):
     """
 
     own_columns: Tensor
+    slots: Tensor
 
     def __init__(self, spec: EnvSpec, size: int) -> None:
         super().__init__()
@@ -38,14 +40,31 @@ class EntityEncoder(nn.Module):
         self.register_buffer("own_columns", own.nonzero().flatten(), persistent=False)
         self.own = Linear(len(self.own_columns), size)
         self.others = nn.ModuleList(Linear(group.width, size) for group in self.groups)
+        slots, row = [(0, len(own), 0)], len(own) + 1
+        for group in self.groups:
+            slots += [(group.start + j * group.width, group.width, row) for j in range(group.count)]
+            row += group.width + 1
+        self.register_buffer("slots", torch.tensor(slots), persistent=False)
+
+    def present(self, obs: Tensor) -> Tensor:
+        """[P, M]: 1 or 0."""
+        magnitudes = [entity_features(obs, group).abs().sum(-1) for group in self.groups]
+        return torch.cat([torch.ones_like(obs[:, :1]), *magnitudes], dim=1).sign()
+
+    def table(self, n_features: int) -> Tensor:
+        """The layers as `FusedEntityLayers` reads them, with the agent's own over all features."""
+        own = self.own.weight.T
+        rows = [own.new_zeros(n_features, own.shape[1]).index_copy(0, self.own_columns, own)]
+        rows.append(self.own.bias[None])
+        for weight, bias in (layer.parameters() for layer in self.others):
+            rows += [weight.T, bias[None]]
+        return torch.cat(rows)
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         tokens = [self.own(inputs.features.index_select(1, self.own_columns)).unsqueeze(1)]
-        magnitudes = [torch.ones_like(inputs.obs[:, :1])]
         for group, layer in zip(self.groups, self.others, strict=True):
             tokens.append(layer(entity_features(inputs.features, group)))
-            magnitudes.append(entity_features(inputs.obs, group).abs().sum(-1))
-        present = torch.cat(magnitudes, dim=1).sign().unsqueeze(-1)
+        present = self.present(inputs.obs).unsqueeze(-1)
         return torch.cat(tokens, dim=1).mul_(present).relu_(), present
 
 
@@ -69,10 +88,14 @@ class AttentionNetwork(nn.Module):
         self.head = nn.Linear(self.flat_size + hidden, spec.action_size)
         self.aim = Aim(spec, config)
 
+    def pairing(self) -> Tensor:
+        """(X Wq)(X Wk)ᵀ = X (Wq Wkᵀ) Xᵀ, which projects every entity once instead of twice."""
+        pairing: Tensor = self.key.weight.T @ self.query.weight * self.scale
+        return pairing
+
     def relate(self, inputs: Inputs) -> Entities:
         embedding, present = self.entities(inputs)
-        # (X Wq)(X Wk)ᵀ = X (Wq Wkᵀ) Xᵀ, which projects every entity once instead of twice.
-        projected = linear(embedding, self.key.weight.T @ self.query.weight * self.scale)
+        projected = linear(embedding, self.pairing())
         logits = (projected @ embedding.mT).add_((1 - present.mT) * HIDDEN_LOGIT)
         return Entities(embedding, present, logits)
 
@@ -83,17 +106,36 @@ class AttentionNetwork(nn.Module):
         return shares * entities.present
 
     def forward(self, inputs: Inputs, recur: Recurrence, *, auxiliary: bool) -> Utilities:
-        entities = self.relate(inputs)
-        hidden, state = self.trunk(entities.embedding.flatten(1), recur)
         for_attention, for_history = self.head.weight.tensor_split([self.flat_size], dim=1)
-        q = self.aim(linear(hidden, for_history, self.head.bias), inputs.features, hidden)
         # The value projection is linear, so it is applied to the head instead of to every entity.
         head = for_attention.unflatten(1, (-1, self.value.in_features)) @ self.value.weight
+        sparse = (
+            [self.sparse_only, True] if auxiliary and self.has_auxiliary else [self.sparse_only]
+        )
+        read = self._fused if suits_kernels(inputs.features, self.flat_size) else self._plain
+        shares, encoded = read(inputs, head.flatten(1), sparse)
+        hidden, state = self.trunk(encoded, recur, skip=1)
+        q = self.aim(linear(hidden, for_history, self.head.bias), inputs.features, hidden)
+        acting, *second = q + shares
+        return Utilities(acting, hidden, state, *second)
 
-        def branch(sparse: bool) -> Tensor:
-            attended = self.weights(entities, sparse=sparse) @ entities.embedding
-            utilities: Tensor = q + linear(attended.flatten(1), head.flatten(1))
-            return utilities
+    def _plain(self, inputs: Inputs, head: Tensor, sparse: list[bool]) -> tuple[Tensor, Tensor]:
+        """Each branch's share of the utilities [K, P, A], and the trunk's first layer [P, H]."""
+        entities = self.relate(inputs)
+        attended = (self.weights(entities, sparse=kind) @ entities.embedding for kind in sparse)
+        shares = torch.stack([linear(each.flatten(1), head) for each in attended])
+        return shares, self.trunk.encoder[0](entities.embedding.flatten(1), relu=True)
 
-        second = branch(sparse=True) if auxiliary and self.has_auxiliary else None
-        return Utilities(branch(self.sparse_only), hidden, state, second)
+    def _fused(self, inputs: Inputs, head: Tensor, sparse: list[bool]) -> tuple[Tensor, Tensor]:
+        encoder, first = self.entities, self.trunk.encoder[0]
+        shares, encoded = FusedEntityLayers.apply(  # type: ignore[no-untyped-call]
+            inputs.features,
+            encoder.present(inputs.obs),
+            encoder.slots,
+            head.new_tensor([self.sparse_gain * kind for kind in sparse]),
+            encoder.table(inputs.features.shape[1]),
+            self.pairing(),
+            head,
+            first.weight,
+        )
+        return shares, (encoded + first.bias).relu_()

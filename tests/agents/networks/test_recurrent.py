@@ -3,7 +3,6 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 
-from marl_zoo.agents.networks import products
 from marl_zoo.agents.networks.products import Linear
 from marl_zoo.agents.networks.recurrent import Gru
 
@@ -17,24 +16,30 @@ def assert_same_with_gradients(found, expected, leaves):
 
 
 @pytest.mark.parametrize(
-    ("size", "lengths", "spread", "padding"),
+    ("size", "lengths", "spread"),
     [
-        (5, [1], 1, 0),
-        (17, [9, 9, 4, 1, 1], 1, 3),
-        (64, [6] * 4, 30, 0),  # saturates the gates
-        (64, [1 + i % 7 for i in range(400)], 1, 11),  # large enough for oneDNN
+        (5, [1], 1),
+        (17, [9, 9, 4, 1, 1], 1),
+        (64, [6] * 4, 30),  # saturates the gates
+        (64, [1 + i % 7 for i in range(400)], 1),  # many blocks, which end at different steps
     ],
 )
-@pytest.mark.parametrize("kernel", sorted({False, products._HAS_AVX512}))
-def test_the_unroll_equals_torchs_gru(size, lengths, spread, padding, kernel, monkeypatch):
-    monkeypatch.setattr(products, "_HAS_AVX512", kernel)
+def test_the_unroll_equals_torchs_gru(size, lengths, spread, route):
     torch.manual_seed(0)
     gru = Gru(24, size)
     packed = pack_sequence([spread * torch.randn(n, 24) for n in lengths], enforce_sorted=False)
     inputs = packed.data.requires_grad_()
-    states = gru.unroll(torch.cat([inputs, torch.randn(padding, 24)]), packed.batch_sizes.tolist())
-    expected = nn.functional.pad(gru(packed)[0].data, (0, 0, 0, padding))
+    states, expected = gru.unroll(inputs, packed.batch_sizes.tolist()), gru(packed)[0].data
     assert_same_with_gradients(states, expected, [inputs, *gru.parameters()])
+    with torch.no_grad():
+        assert torch.equal(gru.unroll(inputs, packed.batch_sizes.tolist()), states)
+
+
+def test_a_step_equals_torchs_gru(route):
+    torch.manual_seed(0)
+    gru, given = Gru(7, 20), [torch.randn(53, size, requires_grad=True) for size in (7, 20)]
+    expected = gru(*(each[None] for each in given))[0][0]
+    assert_same_with_gradients(gru.step(*given), expected, [*given, *gru.parameters()])
 
 
 def test_steps_equal_the_unroll():

@@ -30,14 +30,22 @@ def test_greedy_local_actions_maximise_the_mixed_value(name, layers):
         assert (mixer(q, action, mask, state) <= best + 1e-5)[available].all()
 
 
-def test_qmix_is_the_papers_two_layer_network():
-    q, mask, state = situation(4)
-    mixer, action = MIXERS["qmix"](SPEC, ValueConfig()), torch.randint(5, (4, 3))
-    for row, value in enumerate(mixer(q, action, mask, state)):
-        a, b1, b, c = mixer.first_layers(state[row]).split([64, 32, 64, 32])
-        hidden = q[row, range(3), action[row]] @ mixer.w1(a.relu()).abs().view(3, 32) + b1
-        expected = torch.nn.functional.elu(hidden) @ mixer.w2(b.relu()).abs() + mixer.b2(c.relu())
-        torch.testing.assert_close(value, expected)
+@pytest.mark.parametrize(("count", "hypernet", "mixing"), [(4, 64, 32), (131, 21, 9), (2, 1, 1)])
+def test_qmix_is_the_papers_two_layer_network(count, hypernet, mixing, route):
+    q, mask, state = situation(count)
+    mixer = MIXERS["qmix"](SPEC, ValueConfig(hypernet_size=hypernet, mixing_size=mixing))
+    action = torch.randint(5, (count, 3))
+
+    def value(row):
+        a, b1, b, c = mixer.first_layers(state[row]).split([hypernet, mixing] * 2)
+        hidden = q[row, range(3), action[row]] @ mixer.w1(a.relu()).abs().view(3, mixing) + b1
+        return torch.nn.functional.elu(hidden) @ mixer.w2(b.relu()).abs() + mixer.b2(c.relu())
+
+    values = mixer(q, action, mask, state), torch.stack([value(row) for row in range(count)])
+    torch.testing.assert_close(*values)
+    leaves, direction = [q, *mixer.parameters()], torch.randn(count, 1)
+    gradients = (torch.autograd.grad(each, leaves, direction) for each in values)
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
 def test_qplex_has_the_papers_value_and_the_authors_gradient():

@@ -1,30 +1,29 @@
+import copy
+
 import entmax
 import pytest
 import torch
 
 from marl_zoo import Trainer
-from marl_zoo.agents.value.s2rl.sparsemax import sorting_sparsemax, sparsemax
+from marl_zoo.agents.nested import map_tensors
+from marl_zoo.agents.value.s2rl.sparsemax import sparsemax
 from marl_zoo.envs.errors import UserError
 from tests.agents.synthetic import make_algorithm, train, transitions
 
-both_sparsemaxes = pytest.mark.parametrize("function", [sparsemax, sorting_sparsemax])
 
-
-@both_sparsemaxes
-def test_sparsemax_of_a_worked_example(function):
-    found = function(torch.tensor([[0.1, 1, 0.8, -1], [2, 2, 2, 2], [1e9, 0, -1e9, 0]]))
+def test_sparsemax_of_a_worked_example():
+    found = sparsemax(torch.tensor([[0.1, 1, 0.8, -1], [2, 2, 2, 2], [1e9, 0, -1e9, 0]]))
     expected = torch.tensor([[0, 0.6, 0.4, 0], [0.25] * 4, [1, 0, 0, 0]])
     torch.testing.assert_close(found, expected)
 
 
-@both_sparsemaxes
 @pytest.mark.parametrize("size", [1, 2, 16, 57])
 @pytest.mark.parametrize("spread", [0.01, 1, 100])
-def test_sparsemax_equals_the_entmax_package(function, size, spread):
+def test_sparsemax_equals_the_entmax_package(size, spread):
     torch.manual_seed(0)
     logits = (spread * torch.randn(3, 67, size)).requires_grad_()
     direction = torch.randn_like(logits)
-    ours, theirs = function(logits), entmax.sparsemax(logits, dim=-1)
+    ours, theirs = sparsemax(logits), entmax.sparsemax(logits, dim=-1)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(p, logits, direction) for p in (ours, theirs)))
 
@@ -51,7 +50,7 @@ def papers_equations(network, features, state, sparse_scale):
 
 
 @pytest.mark.parametrize("scaled", [False, True])
-def test_the_network_equals_the_papers_equations(scaled):
+def test_the_network_equals_the_papers_equations(scaled, route):
     policy = make_algorithm("s2rl_qmix", "paper", scale_sparse_logits=scaled).policy
     network, memory = policy.network, torch.rand_like(policy.initial_memory(8))
     *_, (now, _) = transitions(policy.spec, 8, 3)
@@ -81,7 +80,32 @@ def test_the_network_equals_the_papers_equations(scaled):
             assert not shown[~present].any() and not shown[:, ~present].any()
 
 
-def test_the_ablations_each_keep_one_branch():
+@pytest.mark.parametrize("env", ["cooperative_navigation", "smac_sim_corridor"])
+@pytest.mark.parametrize("sharpness", [1, 30])
+def test_the_kernels_equal_torch_on_real_observations(env, sharpness, route):
+    learner = Trainer("s2rl_vdn", env, hyperparams={"num_envs": 11}, out=None).learner
+    for _ in range(20):
+        learner.collect()
+    network = learner.policy.network
+    network.query.weight.data *= sharpness
+    inputs, state = learner.policy.recall(learner.now.obs, learner.memory)
+
+    def values_and_gradients(network, inputs, state):
+        found = network(inputs, lambda gru, x: gru.step(x, state), auxiliary=True)
+        both = torch.stack([found.q, found.auxiliary_q])
+        gradients = torch.autograd.grad(both.sin().mean(), network.parameters())
+        return map_tensors(torch.Tensor.float, (both, gradients))
+
+    exact = copy.deepcopy(network).double(), *map_tensors(torch.Tensor.double, (inputs, state))
+    torch.testing.assert_close(
+        values_and_gradients(network, inputs, state),
+        values_and_gradients(*exact),
+        rtol=1e-3,
+        atol=2e-5,
+    )
+
+
+def test_the_ablations_each_keep_one_branch(route):
     full, dense, sparse = (
         make_algorithm("s2rl_vdn", **changes)
         for changes in ({}, {"aux_weight": 0}, {"sparse_only": True})

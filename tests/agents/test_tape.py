@@ -1,0 +1,111 @@
+"""A tape gives what running the function gives, to the last bit."""
+
+import pytest
+import torch
+
+from marl_zoo.agents import tape
+from marl_zoo.agents.maddpg.algorithm import Maddpg
+from marl_zoo.agents.maddpg.critics.dense import DenseCritic
+from marl_zoo.agents.tape import Taped
+from marl_zoo.envs.devices import torch_threads
+from tests.tiny import small_trainer
+
+
+def counted(function):
+    def counting(*arguments):
+        counting.calls += 1
+        return function(*arguments)
+
+    counting.calls = 0
+    return counting
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "changes", "threads"),
+    [
+        ("att_maddpg", "packet_routing_small", {}, 1),
+        ("att_maddpg", "packet_routing_xlarge", {}, 1),
+        ("maddpg", "cooperative_navigation", {"batch_size": 256}, 1),  # reaches the product kernel
+        ("maddpg", "cooperative_navigation", {"batch_size": 256}, 3),
+        ("ps_maddpg", "smac_sim_3m", {}, 1),  # draws random numbers
+        ("khead_maddpg", "predator_prey", {}, 1),
+    ],
+)
+def test_taped_training_equals_direct_training(agent, env, changes, threads, monkeypatch):
+    update = counted(Maddpg.update)
+    monkeypatch.setattr(Maddpg, "update", update)
+    states = []
+    for taped in (True, False):
+        if not taped:
+            monkeypatch.setattr(Maddpg, "taped", False)
+        learner = small_trainer(agent, env, changes=changes).learner
+        # Both sides then round the learning rate alike.
+        for optimizer in learner.algorithm.optimizers.values():
+            optimizer.param_groups[0]["lr"] = torch.tensor(0.0)
+        metrics, update.calls = [], 0
+        with torch_threads(threads):
+            while len(metrics) < 8:
+                metrics += learner.advance(2000)
+        assert update.calls == (2 if taped else len(metrics))
+        states.append((learner.algorithm.state_dict(), metrics))
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
+def test_views_state_and_reused_memory():
+    def make():
+        total = torch.zeros(4, 3)
+
+        def function(given):
+            grid = torch.zeros(4, 3)
+            grid[1:].add_(given["x"].exp()[:3])
+            turned = grid.clone().t_()
+            total.add_(turned.T * given["x"].sin().cos())
+            return turned.sort().indices, grid.unsqueeze_(0) + total
+
+        return function
+
+    direct, function = make(), counted(make())
+    taped = Taped(function)
+    for x in torch.randn(6, 4, 3):
+        torch.testing.assert_close(taped({"x": x}), direct({"x": x}), rtol=0, atol=0)
+    assert function.calls == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x + 1 if x.sum() > 0 else x - 1,
+        lambda x: x * x.max().item(),
+        lambda x: x * max(x.tolist()),
+        lambda x: x * float(x.numpy().max()),
+        lambda x: x + torch.from_numpy(x.numpy() ** 2),
+        lambda x: x[x > 0].sum(),
+        lambda x: x.nonzero().sum() + x.relu().nonzero().sum(),
+    ],
+)
+def test_work_that_passes_values_through_python_runs_directly(function):
+    taped = Taped(function)
+    for x in torch.randn(12, 5, generator=torch.Generator().manual_seed(0)):
+        assert torch.equal(taped(x), function(x))
+
+
+def test_large_work_runs_directly(monkeypatch):
+    monkeypatch.setattr(tape, "MAX_BYTES", 100)
+    function = counted(lambda x: x.exp().sum())
+    taped = Taped(function)
+    for x in torch.randn(5, 30):
+        assert taped(x) == x.exp().sum()
+    assert function.calls == 5
+
+
+def test_code_of_the_users_runs_at_every_update(monkeypatch):
+    class Counting(DenseCritic):
+        calls = 0
+
+        def forward(self, inputs):
+            self.calls += 1
+            return super().forward(inputs)
+
+    monkeypatch.setattr("marl_zoo.agents.maddpg.algorithm.CRITICS", {"dense": Counting})
+    algorithm = small_trainer("maddpg").learn().learner.algorithm
+    assert algorithm.critic.calls == 2 * algorithm.updates > 10
