@@ -65,6 +65,8 @@ tuned:
     n_timesteps: 800_000
     eval_episodes: 256
     update_interval: 128
+  smac_sim_2s3z:
+    n_timesteps: 800_000
   smac_sim_3s5z:
     n_timesteps: 2_000_000
   smac_sim_3s_vs_5z:
