@@ -166,7 +166,7 @@ class BatchedEnv(ABC):
 
 
 class Controller(ABC):
-    """Plays one batch of episodes, from their reset. Rule baselines are controllers."""
+    """Made after a reset, to play that batch of episodes. Rule baselines are controllers."""
 
     centralised: ClassVar[bool] = True
     """Whether it uses more than each agent's own observation."""

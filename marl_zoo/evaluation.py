@@ -67,12 +67,12 @@ class Evaluator:
 
     def score(self, player: Player, watch: Watcher | None = None) -> Scores:
         """Mean scores with 95% half-widths. `watch` is shown every time step, resets too."""
-        controller = self._controller_for(player)
+        make_controller = self._controller_for(player)
         self.env.seed(self.seed)
         batches: list[dict[str, Tensor]] = []
         played = 0
         while played < self.episodes:
-            batches.append(self._play(controller(self.env), watch))
+            batches.append(self._play(make_controller, watch))
             played += len(batches[-1]["return"])
             if not played and len(batches) >= 3:
                 raise UserError(f"{self.env.name} crashed in every episode of three attempts.")
@@ -94,9 +94,13 @@ class Evaluator:
             return partial(PolicyController, policy=player.to(self.env.device))
         return find_baseline(player, self.env.name)
 
-    def _play(self, controller: Controller, watch: Watcher | None) -> dict[str, Tensor]:
+    def _play(
+        self, make_controller: Callable[[BatchedEnv], Controller], watch: Watcher | None
+    ) -> dict[str, Tensor]:
         env = self.env
         now = env.reset()
+        # Only now, since a controller may plan for the very episodes that it is to play.
+        controller = make_controller(env)
         returns, lengths = torch.zeros(2, env.num_envs, dtype=torch.float64, device=env.device)
         kept = torch.ones_like(now.done)
         while True:

@@ -4,6 +4,7 @@ import torch
 from scipy import stats
 
 from marl_zoo import Evaluator
+from marl_zoo.envs.catalog import baselines_for
 from marl_zoo.evaluation import mean_with_interval
 
 
@@ -18,6 +19,29 @@ def test_the_interval_is_students():
 def test_a_short_episode_counts_by_its_steps():
     steps = torch.tensor([[1.0, 2.0, 3.0], [10.0, torch.nan, torch.nan]])
     assert mean_with_interval(steps)[0] == 4
+
+
+def test_the_optimum_scores_one():
+    scores = Evaluator("packet_routing_small", {"buffer": 0}, episodes=3).score("optimal_lp")
+    assert scores["mlu_ratio"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("env", "rule"),
+    [
+        (env, rule)
+        for env in ("packet_routing_small", "cooperative_navigation", "smac_sim_3m")
+        for rule in baselines_for(env)
+        if rule != "random"
+    ],
+)
+def test_a_rules_score_depends_on_neither_batches_nor_earlier_play(env, rule, monkeypatch):
+    used = Evaluator(env, episodes=5)
+    used.score("random")
+    monkeypatch.setattr("marl_zoo.evaluation.MAX_BATCH", 2)
+    assert Evaluator(env, episodes=5).score(rule) == pytest.approx(
+        used.score(rule), rel=1e-4, abs=1e-6
+    )
 
 
 def test_scores_do_not_depend_on_how_episodes_are_batched(monkeypatch):
