@@ -32,7 +32,7 @@ class AgentConfig(Settings):
     keep: Literal["best", "last"] = "best"
     """Which validated policy is saved and tested."""
     cuda_graphs: bool = False
-    """On CUDA, replay each update as a captured graph. Off until it has run on a real GPU."""
+    """On CUDA, replay each update as a captured graph."""
 
 
 class Trainable(ABC):

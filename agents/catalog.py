@@ -2,19 +2,19 @@
 
 import pkgutil
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from functools import cache
 from importlib import resources
 from typing import Any, Literal, cast, get_args
 
 from marl_zoo.agents.algorithm import AgentConfig, Trainable
+from marl_zoo.envs.catalog import matches
 from marl_zoo.envs.errors import unknown
 from marl_zoo.envs.registry import Registry
 from marl_zoo.envs.settings import Settings, parse_yaml
 
 Preset = Literal["tuned", "paper"]
 PRESETS: tuple[str, ...] = get_args(Preset)
-ALIASES = {"wqmix": "ow_qmix"}
+_ALIASES = {"wqmix": "ow_qmix"}
 _FILES = resources.files("marl_zoo.zoo_configs")
 
 
@@ -61,7 +61,7 @@ class AgentEntry(Settings):
         sections.sort(key=lambda item: item[0] != "*")
         if cuda and preset == "tuned":
             sections += [item for entry in lineage for item in entry.tuned_on_cuda.items()]
-        layers = [values for pattern, values in sections if fnmatchcase(env_name, pattern)]
+        layers = [values for pattern, values in sections if matches(env_name, pattern)]
         layers += [entry.both for entry in lineage]
         layers.append(dict(hyperparams or {}))
         merged = {key: value for layer in layers for key, value in layer.items()}
@@ -87,8 +87,12 @@ AGENTS: Registry[AgentEntry | None] = Registry(
 )
 
 
+def canonical(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
 def find_agent(name: str) -> AgentEntry:
-    name = ALIASES.get(name, name)
+    name = canonical(name)
     return AGENTS[name] or _read(name)
 
 

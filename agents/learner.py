@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from marl_zoo.agents.algorithm import AgentConfig, Algorithm, Metrics
-from marl_zoo.agents.cuda_graphs import GraphedUpdate, keep_learning_rates_on_device
-from marl_zoo.agents.nested import map_tensors
+from marl_zoo.agents.cuda_graphs import GraphedUpdate
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.replay import Replay
-from marl_zoo.agents.tape import Taped
+from marl_zoo.agents.taped_update import TapedUpdate
 from marl_zoo.envs.base import BatchedEnv, TimeStep
 from marl_zoo.envs.randomness import stream_id
 
@@ -96,21 +95,15 @@ class AlgorithmLearner(Learner):
                 generator=self.generator,
                 action_features=copy.deepcopy(env.action_features),
             )
-        self.update = self._fastest_update()
+        self.update: Callable[[Any], Metrics] = self.algorithm.update
+        if config.cuda_graphs and env.device.type == "cuda":
+            self.update = GraphedUpdate(self.algorithm)
+        elif self.algorithm.taped and env.device.type == "cpu":
+            self.update = TapedUpdate(self.algorithm)
         self.policy = self.algorithm.policy
         self.replay = self.algorithm.make_replay()
         self.now = env.reset()
         self.memory = self.policy.initial_memory(env.num_envs)
-
-    def _fastest_update(self) -> Callable[[Any], Metrics]:
-        algorithm, device = self.algorithm, self.env.device
-        if algorithm.config.cuda_graphs and device.type == "cuda":
-            return GraphedUpdate(algorithm)
-        if device.type == "cpu" and algorithm.taped:
-            keep_learning_rates_on_device(algorithm)
-            taped = Taped(algorithm.update)
-            return lambda batch: map_tensors(torch.clone, taped(batch))
-        return algorithm.update
 
     def advance(self, planned_steps: int) -> list[Metrics]:
         # Reseeding from the step count leaves no generator state to save, on any device.
@@ -159,8 +152,6 @@ class AlgorithmLearner(Learner):
         self.algorithm.load_state_dict(section("algorithm", state))
         for name, optimizer in self.algorithm.optimizers.items():
             load_optimizer_state(optimizer, section(f"optimizer/{name}", state))
-        # A recording would go on updating the optimisers' former tensors.
-        self.update = self._fastest_update()
         for name, table in self.replay.tables.items():
             table.copy_(state[f"replay/{name}"])
         self.replay.counters |= {name: int(n) for name, n in section("counter", state).items()}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from marl_zoo.envs.action_space import ActionSpace
 from marl_zoo.envs.base import BatchedEnv, Controller, TimeStep
-from marl_zoo.envs.conversion import read_observation
+from marl_zoo.envs.observations import read_observation
 from marl_zoo.envs.spec import EnvSpec
 
 

@@ -23,6 +23,28 @@ class Decision(NamedTuple):
     """Stored beside the action, as declared in the replay's `extras`."""
 
 
+Layout = dict[str, tuple[tuple[int, ...], torch.dtype]]
+
+
+def row_layout(spec: EnvSpec, extras: Mapping[str, tuple[int, ...]] | None = None) -> Layout:
+    agents, actions = spec.n_agents, spec.action_size
+    discrete = spec.action_kind == "discrete"
+    layout: Layout = {
+        "obs": ((agents, spec.obs_size), torch.float32),
+        "state": ((spec.state_size,), torch.float32),
+        "action_mask": ((agents, actions), torch.bool),
+        "alive": ((agents,), torch.bool),
+        "action": ((agents,), torch.long) if discrete else ((agents, actions), torch.float32),
+        "reward": ((agents,), torch.float32),
+        "terminated": ((), torch.bool),
+    }
+    return layout | {name: (shape, torch.float32) for name, shape in (extras or {}).items()}
+
+
+def row_bytes(layout: Layout) -> int:
+    return sum(prod(shape) * dtype.itemsize for shape, dtype in layout.values())
+
+
 class Replay(ABC):
     """One ring of rows per environment, in which each observation is stored once.
 
@@ -46,20 +68,8 @@ class Replay(ABC):
         self.spec = spec
         self.num_envs = num_envs
         self.capacity = -(-steps // num_envs) + 2
-        agents, actions = spec.n_agents, spec.action_size
-        discrete = spec.action_kind == "discrete"
-        layout = {
-            "obs": ((agents, spec.obs_size), torch.float32),
-            "state": ((spec.state_size,), torch.float32),
-            "action_mask": ((agents, actions), torch.bool),
-            "alive": ((agents,), torch.bool),
-            "action": ((agents,), torch.long) if discrete else ((agents, actions), torch.float32),
-            "reward": ((agents,), torch.float32),
-            "terminated": ((), torch.bool),
-        } | {name: (shape, torch.float32) for name, shape in (extras or {}).items()}
-        count = self.capacity * num_envs
-        row_bytes = sum(prod(shape) * dtype.itemsize for shape, dtype in layout.values())
-        refuse_if_too_large(count * row_bytes, device, setting)
+        count, layout = self.capacity * num_envs, row_layout(spec, extras)
+        refuse_if_too_large(count * row_bytes(layout), device, setting)
         # Observations are always written before they are read; left empty, they take no memory.
         self.rows = {
             name: (torch.empty if name in OBSERVED else torch.zeros)(

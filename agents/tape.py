@@ -167,28 +167,29 @@ class Taped:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.warm = False
-        self.threads = 0
+        self.recorded_with: Any = None
         self.calls: list[Callable[[], object]] = []
 
     def __call__(self, *arguments: Any) -> Any:
-        if not self.warm:
+        given = tensors_in(arguments)
+        setup = torch.get_num_threads(), [each.shape for each in given]
+        if self.warm and setup != self.recorded_with:
+            self._record(arguments)
+            self.recorded_with = setup
+        elif self.calls:
+            with torch.inference_mode():
+                torch._foreach_copy_(self.inputs, given)
+                for call in self.calls:
+                    call()
+        else:
             self.warm = True
-        elif self.threads != torch.get_num_threads():
-            return self._record(arguments)
-        if not self.calls:
             return self.function(*arguments)
-        with torch.inference_mode():
-            if self.inputs:
-                torch._foreach_copy_(self.inputs, tensors_in(arguments))
-            for call in self.calls:
-                call()
         return self.results
 
-    def _record(self, arguments: Any) -> Any:
-        self.threads = torch.get_num_threads()
+    def _record(self, arguments: Any) -> None:
+        self.calls, self.recorded_with = [], None
         arguments = map_tensors(torch.clone, arguments)
         self.inputs = tensors_in(arguments)
         with _Tape() as tape, _ExportWatch(tape):
             self.results = self.function(*arguments)
         self.calls = list(tape.calls(kept=tensors_in(self.results)))
-        return self.results

@@ -29,7 +29,7 @@ def steps_per_second(name: str, num_envs: int, device: str) -> float:
 
 def paper_update(
     agent: str, env: str, steps: int, device: str, **options: Any
-) -> Callable[[], float]:
+) -> Callable[..., float]:
     """One update under the `paper` preset, sampling included, after `steps` of experience."""
     hyperparams = {"num_envs": 32} | options.pop("hyperparams", {})
     learner = Trainer(
@@ -39,12 +39,12 @@ def paper_update(
         learner.collect()
     replay, generator = learner.replay, learner.generator
 
-    def update() -> float:
+    def update(*, direct: bool = False) -> float:
         if agent == "maddpg":
             batch = replay.read(replay.draw(replay.config.batch_size, generator))
         else:
             batch = replay.sample(generator)
-        return float(sum(learner.update(batch).values()))
+        return float(sum((learner.algorithm.update if direct else learner.update)(batch).values()))
 
     return update
 
@@ -83,7 +83,7 @@ def simulators(peer_python: str | None, device: str) -> Iterator[dict[str, objec
 def updates(peer_python: str | None, device: str) -> Iterator[dict[str, object]]:
     def noise(
         steps: int, agents: int, obs: int, state: int, actions: int, hypernet_size: int
-    ) -> Callable[[], float]:
+    ) -> Callable[..., float]:
         # JaxMARL's batch of T observations has T - 1 transitions.
         shape = {
             "steps": steps - 1,
@@ -116,7 +116,7 @@ def updates(peer_python: str | None, device: str) -> Iterator[dict[str, object]]
             "update": label,
             "1 thread, ms": milliseconds[1],
             "2 threads, ms": milliseconds[2],
-            "floor, ms": product_flops(update) / peak_flops() * 1e3,
+            "floor, ms": product_flops(partial(update, direct=True)) / peak_flops() * 1e3,
             "BenchMARL, ms": rate and 1e3 / rate,
             "ratio": rate and 1e3 / rate / min(milliseconds.values()),
         }

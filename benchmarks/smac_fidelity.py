@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from marl_zoo import Evaluator
 from marl_zoo.envs.action_space import masked_logits
 from marl_zoo.envs.catalog import make_batched
 from marl_zoo.envs.smac import columns as c
-from marl_zoo.envs.smac.baselines import AttackClosest
 from marl_zoo.envs.smac.simulator import BattleSimulator
 
 PUBLISHED_WIN_PERCENT = {
@@ -36,11 +36,8 @@ Recordings = dict[str, Tensor]
 
 
 def heuristic_win_rate(map_name: str, episodes: int, seed: int = 0) -> float:
-    env = make_batched(f"smac_sim_{map_name}", episodes, seed=seed)
-    now, controller = env.reset(), AttackClosest(env)
-    while not now.done.all():
-        now = controller.step(now)
-    return float(env.episode_metrics()["win_rate"].mean())
+    evaluator = Evaluator(f"smac_sim_{map_name}", episodes=episodes, seed=seed, split="train")
+    return evaluator.score("attack_closest")["win_rate"]
 
 
 def read_recordings(path: Path) -> Recordings:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 
 
-def seconds_per_call(work: Callable[[], object], budget: float = 1.0, least: int = 3) -> float:
+def seconds_per_call(work: Callable[[], object], budget: float = 1.0) -> float:
     """The median over about `budget` seconds, after one call that warms caches and compiles."""
     work()
     times: list[float] = []
-    while len(times) < least or sum(times) < budget:
+    while len(times) < 3 or sum(times) < budget:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

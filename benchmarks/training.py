@@ -1,5 +1,6 @@
 """Every agent on every environment family: acting, updating, end to end, and peak memory."""
 
+import math
 import multiprocessing
 import resource
 import time
@@ -32,7 +33,7 @@ def peak_flops() -> float:
 def product_flops(work: Callable[[], object]) -> int:
     """The arithmetic in the matrix products that `work` asks of torch."""
     # The counter knows torch's own products only.
-    plain = patch.object(products, "_HAS_VECTORS", False)
+    plain = patch.multiple(products, _KERNEL_SIZE=math.inf, _GRADIENT_SIZE=math.inf)
     with plain, FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops()

@@ -11,6 +11,16 @@ def masked_logits(logits: Tensor, mask: Tensor) -> Tensor:
     return torch.where(mask, logits, torch.finfo(logits.dtype).min)
 
 
+def one_hot(action: Tensor, size: int) -> Tensor:
+    """As floats. Torch's own reads the largest index, which a GPU would have to wait for."""
+    return (action.unsqueeze(-1) == torch.arange(size, device=action.device)).float()
+
+
+def gumbel_noise(like: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Added to logits, it makes their maximum a sample from their softmax."""
+    return -(-torch.empty_like(like).uniform_(1e-20, 1, generator=generator).log()).log()
+
+
 class ActionSpace(nn.Module):
     """Turns unbounded scores [..., N, A] into the actions that an environment takes."""
 

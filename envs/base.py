@@ -91,13 +91,13 @@ class BatchedEnv(ABC):
         self.device = device
         self.split = split
         self.episode_key = torch.zeros(num_envs, dtype=torch.long, device=device)
+        self._actions_sampled = torch.zeros_like(self.episode_key)
         self._action_space: ActionSpace | None = None
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
         """Make the next reset start episode 0 of this seed and split."""
         self.next_key = torch.tensor(stream_id(seed, self.split) << 32, device=self.device)
-        self._actions_sampled = 0
 
     @property
     def episode_number(self) -> Tensor:
@@ -117,6 +117,7 @@ class BatchedEnv(ABC):
         rank = mask.cumsum(0)
         self.episode_key = torch.where(mask, self.next_key + rank - 1, self.episode_key)
         self.next_key = self.next_key + rank[-1]
+        self._actions_sampled = self._actions_sampled.masked_fill(mask, 0)
         return self._reset(mask)
 
     @abstractmethod
@@ -134,9 +135,11 @@ class BatchedEnv(ABC):
         """A uniformly random available action for every agent."""
         shape = (self.spec.n_agents, self.spec.action_size)
         draws = torch.arange(shape[0] * shape[1], device=self.device).view(shape)
-        self._actions_sampled += 1
+        self._actions_sampled = self._actions_sampled + 1
         # Negative steps keep these draws apart from the simulator's own.
-        noise = uniform(self.episode_key.view(-1, 1, 1), -self._actions_sampled, draws)
+        noise = uniform(
+            self.episode_key.view(-1, 1, 1), -self._actions_sampled.view(-1, 1, 1), draws
+        )
         return self.action_space.from_uniform(noise, self.current_action_mask())
 
     def episode_metrics(self) -> dict[str, Tensor]:

@@ -1,11 +1,12 @@
 """Every environment and rule baseline by name. A simulator is imported only when it is used."""
 
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib import resources
-from pathlib import PurePath
+from os import PathLike
+from pathlib import Path, PurePath
 from typing import Any, cast
 
 import gymnasium
@@ -16,6 +17,7 @@ from marl_zoo.envs.base import BatchedEnv, Controller, EnvConfig, Split
 from marl_zoo.envs.devices import choose_device
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.registry import Registry
+from marl_zoo.envs.spec import ActionKind
 
 EnvSource = str | Callable[..., Any]
 """A registered name, "module:factory", "path/to/file.py:factory", or the factory itself."""
@@ -36,6 +38,18 @@ class EnvEntry:
 
     def configure(self, env_kwargs: Mapping[str, Any]) -> EnvConfig:
         return self.env_class.Config.parse({**self.defaults, **env_kwargs}, "environment setting")
+
+    def suited(self, kinds: Sequence[ActionKind], env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """`env_kwargs`, over the settings that suit a player with these kinds of action."""
+        return {**self.env_class.Config.suiting(kinds), **env_kwargs}
+
+    def with_inputs_from(self, folder: Path, env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """`env_kwargs`, with the files that they name looked for in `folder`."""
+        return dict(env_kwargs) | {
+            name: folder / Path(str(env_kwargs[name])).expanduser()
+            for name in self.env_class.Config.input_files
+            if isinstance(env_kwargs.get(name), str | int | PathLike)
+        }
 
 
 ENVS: Registry[EnvEntry] = Registry("environment")
@@ -63,11 +77,17 @@ def register_baseline(name: str, controller: type[Controller] | str, *env_patter
     _BASELINE_ENVS[name] = env_patterns
 
 
+def matches(env_name: str, pattern: str) -> bool:
+    """A user's smac_wrapper.py:make is no smac_*, so it needs "*" or a pattern with a colon."""
+    comparable = pattern == "*" or is_external(pattern) or not is_external(env_name)
+    return comparable and fnmatchcase(env_name, pattern)
+
+
 def baselines_for(env_name: str) -> list[str]:
     return [
         name
         for name, patterns in _BASELINE_ENVS.items()
-        if any(fnmatchcase(env_name, pattern) for pattern in patterns)
+        if any(matches(env_name, pattern) for pattern in patterns)
     ]
 
 

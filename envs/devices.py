@@ -1,9 +1,12 @@
-"""Where tensors live, and how many threads work on them."""
+"""The device, threads and memory that a run works with."""
 
+import ctypes
 import os
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -43,6 +46,18 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(previous)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning an update's temporaries to the system, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        # Older versions refuse a threshold above 32 MB, and then keep the first.
+        for megabytes in (32, 128):
+            mallopt(mmap_threshold, megabytes << 20)
+        mallopt(trim_threshold, 1 << 30)
 
 
 def free_memory(device: torch.device) -> int:

@@ -24,6 +24,11 @@ class EntityGroup(Settings):
     first_action: NonNegativeInt | None = None
     """Set where discrete action `first_action + j` is aimed at this group's entity j."""
 
+    def features(self, columns: Tensor) -> Tensor:
+        """[..., count, width], from rows that begin with the observation."""
+        block = columns[..., self.start : self.start + self.count * self.width]
+        return torch.unflatten(block, -1, (self.count, self.width))
+
 
 class ObservationPart(Settings):
     """One array inside an external environment's observation."""

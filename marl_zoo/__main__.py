@@ -16,8 +16,6 @@ def main() -> int:
     if verb not in VERBS:
         print(f"error: {unknown('command', verb, VERBS)}", file=sys.stderr)
         return 2
-    # As `python -m` does, so that module:factory finds a module in the working directory.
-    sys.path.append("")
     status: int = importlib.import_module(f"marl_zoo.{verb}").main(arguments)
     return status
 

@@ -15,6 +15,7 @@ from marl_zoo.agents.maddpg.algorithm import Maddpg
 from marl_zoo.agents.maddpg.policy import Actors
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.value.s2rl.algorithm import S2rlPolicy
+from marl_zoo.checkpoint import STATE_FILE
 from marl_zoo.envs.base import BatchedEnv, Frame, TimeStep
 from marl_zoo.envs.errors import UserError
 from marl_zoo.evaluation import Evaluator, Player
@@ -65,7 +66,7 @@ def _restore_critic(run: str | Path | None, env: BatchedEnv) -> Maddpg:
     config = folder.read_config()
     if config.hyperparams.get("critic") != "attention":
         raise UserError(NO_ATTENTION)
-    if not (file := folder.checkpoint_dir / "state.safetensors").exists():
+    if not (file := folder.checkpoint_dir / STATE_FILE).exists():
         raise UserError(
             f"ATT-MADDPG's attention is in its critic, and {folder.path} has no checkpoint to "
             "take that from. Use a run of train, or of compare --keep-replay."

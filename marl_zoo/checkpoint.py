@@ -20,6 +20,8 @@ from marl_zoo.storage import read_tensors, write_tensors
 PART_BYTES = 16_000_000
 """Rows are saved in parts of this size, so that saving needs little memory."""
 
+STATE_FILE = "state.safetensors"
+
 
 class Segment(Settings):
     """The rows written between two checkpoints."""
@@ -32,7 +34,7 @@ class Segment(Settings):
 class Checkpoints:
     def __init__(self, folder: Path, learner: Learner) -> None:
         self.folder = folder
-        self.state_file = folder / "state.safetensors"
+        self.state_file = folder / STATE_FILE
         self.learner = learner
         self.segments: list[Segment] = []
 

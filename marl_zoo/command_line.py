@@ -5,7 +5,7 @@ import logging
 import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from marl_zoo.envs.errors import UserError, unknown
@@ -39,6 +39,16 @@ def key_value(text: str) -> tuple[str, Any]:
         except UserError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
     return key, value
+
+
+def require(settings: Mapping[str, Any], *names: str) -> None:
+    for name in names:
+        if settings.get(name) in (None, ""):
+            raise UserError(f"--{name} is required. See the choices with: python -m marl_zoo.list")
+
+
+def flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
 
 
 class Parser(argparse.ArgumentParser):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from marl_zoo.agents.catalog import PRESETS
-from marl_zoo.command_line import Parser, count
+from marl_zoo.command_line import Parser, count, flags, require
 from marl_zoo.comparison.plan import Plan
 from marl_zoo.comparison.runner import Outcome, report_on, run_comparison
 from marl_zoo.comparison.tables import score_table
@@ -55,8 +55,7 @@ def compare(arguments: Namespace) -> int:
     if arguments.runs:
         planning = (*PLAIN_SETTINGS, *MERGED_SETTINGS, "config", "ray")
         if given := [name for name in planning if getattr(arguments, name)]:
-            flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
-            raise UserError(f"--runs reports on what is there, so leave out {flags}.")
+            raise UserError(f"--runs reports on what is there, so leave out {flags(given)}.")
         return show(report_on(arguments.runs, arguments.out), arguments.out)
     setup = Setup(
         arguments.out,
@@ -77,16 +76,12 @@ def read_plan(arguments: Namespace) -> Plan:
         values = {"inputs_from": file.parent}
         values |= {name: value for name, value in read_yaml(file).items() if value is not None}
     values |= {name: value for name in PLAIN_SETTINGS if (value := getattr(arguments, name))}
-    for name in ("agents", "envs"):
-        if name not in values:
-            raise UserError(f"--{name} is required. See the choices with: python -m marl_zoo.list")
+    require(values, "agents", "envs")
     plan = Plan.parse(values, f"setting in {file}:" if file else "setting")
     env_kwargs = dict(arguments.env_kwargs)
     for choice in plan.envs:
         # A file that the command line names is found from here, not from the YAML.
-        for name in find_env(choice.env)[1].env_class.Config.input_files:
-            if isinstance(env_kwargs.get(name), str):
-                env_kwargs[name] = Path(env_kwargs[name]).expanduser().absolute()
+        env_kwargs = find_env(choice.env)[1].with_inputs_from(Path.cwd(), env_kwargs)
     hyperparams = plan.hyperparams | dict(arguments.hyperparams)
     changes = {"hyperparams": hyperparams, "env_kwargs": plan.env_kwargs | env_kwargs}
     return plan.model_copy(update=changes)

@@ -70,7 +70,9 @@ def new_table(title: str, *columns: str) -> Table:
     return Table(*columns, title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
 
 
-def ranking_table(title: str, learned: str, scores: Mapping[str, Scores]) -> Table:
+def ranking_table(
+    title: str, learned: str, scores: Mapping[str, Scores], *, centralised: bool
+) -> Table:
     """The learned agent among the rule baselines, best first."""
     headline = headline_metric(scores[learned])
     metrics = [name for name in TABLE_METRICS if name in scores[learned]]
@@ -80,7 +82,7 @@ def ranking_table(title: str, learned: str, scores: Mapping[str, Scores]) -> Tab
     sign = 1 if lower_is_better(headline) else -1
     for name in sorted(scores, key=lambda name: sign * (scores[name][headline] or 0)):
         if name == learned:
-            kind = "learned"
+            kind = "learned, centralised" if centralised else "learned"
         else:
             kind = "centralised" if BASELINES[name].centralised else "local rule"
         cells = [with_interval(scores[name], headline)]

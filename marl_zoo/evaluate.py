@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from marl_zoo.agents.catalog import AGENTS, ALIASES
+from marl_zoo.agents.catalog import AGENTS, canonical
 from marl_zoo.agents.policy import Policy
 from marl_zoo.command_line import Parser, count
 from marl_zoo.csv_files import inert
@@ -85,14 +85,13 @@ def choose_subject(arguments: Namespace) -> tuple[str, Player, EnvSource, dict[s
         raise UserError("--agent needs --env. See the choices with: python -m marl_zoo.list")
     elif agent in BASELINES:
         player = agent
-    elif agent in AGENTS or agent in ALIASES:
+    elif canonical(agent) in AGENTS:
         find_env(env)
         player = load(agent, env)
     else:
         raise unknown("agent", agent, [*AGENTS, *BASELINES])
     if isinstance(player, Policy):
-        suited = find_env(env)[1].env_class.Config.suiting([player.spec.action_kind])
-        env_kwargs = suited | env_kwargs
+        env_kwargs = find_env(env)[1].suited([player.spec.action_kind], env_kwargs)
     return agent, player, env, env_kwargs
 
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from marl_zoo.agents.catalog import ALIASES, find_agent
+from marl_zoo.agents.catalog import canonical, find_agent
 from marl_zoo.agents.policy import Policy
 from marl_zoo.envs.devices import choose_device
 from marl_zoo.envs.errors import UserError
@@ -35,7 +35,7 @@ def pretrained_cards() -> list[dict[str, Any]]:
 
 def pretrained_file(agent: str, env: str) -> Path:
     find_agent(agent)
-    agent = ALIASES.get(agent, agent)
+    agent = canonical(agent)
     pairs = [f"{card['agent']} on {card['env']}" for card in pretrained_cards()]
     if (wanted := f"{agent} on {env}") in pairs:
         return PRETRAINED / f"{agent}-{env}.safetensors"

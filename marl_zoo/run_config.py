@@ -12,7 +12,7 @@ import torch
 from pydantic import Field, NonNegativeInt
 
 from marl_zoo.agents.algorithm import AgentConfig
-from marl_zoo.agents.catalog import AGENTS, ALIASES, find_agent
+from marl_zoo.agents.catalog import AGENTS, canonical, find_agent
 from marl_zoo.envs.catalog import BASELINES, EnvSource, find_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import Settings
@@ -60,13 +60,12 @@ class RunConfig(Settings):
             )
         entry = find_agent(agent)
         env_name, env_entry = find_env(env)
-        suited = env_entry.env_class.Config.suiting(entry.trainable.action_kinds)
-        given = {**suited, **(env_kwargs or {})}
+        given = env_entry.suited(entry.trainable.action_kinds, env_kwargs or {})
         defaults = env_entry.configure(given).model_dump(mode="json", exclude=set(given))
         cuda = str(settings.get("device")).startswith("cuda")
         agent_config = entry.configure(env_name, preset, hyperparams, cuda=cuda)
         values = {
-            "agent": ALIASES.get(agent, agent),
+            "agent": canonical(agent),
             "env": env_name,
             "preset": preset,
             "hyperparams": agent_config.model_dump(mode="json"),

@@ -4,20 +4,19 @@ import csv
 import itertools
 import json
 import os
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from marl_zoo.csv_files import csv_text
 from marl_zoo.envs.catalog import EnvSource, find_env, is_external, same_env
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.settings import dump_yaml, read_yaml
 from marl_zoo.run_config import RunConfig, as_data
-from marl_zoo.storage import write_atomically
+from marl_zoo.storage import acquire, slug, write_atomically
 
 Row = dict[str, float | None]
 
@@ -39,10 +38,7 @@ class RunFolder:
     @classmethod
     def unused(cls, config: RunConfig) -> "RunFolder":
         """A new folder under runs/."""
-        env, agent = (
-            re.sub(r"[^\w-]+", "_", name).strip("_") for name in (config.env, config.agent)
-        )
-        first = Path("runs", env, f"{agent}-seed{config.seed}")
+        first = Path("runs", slug(config.env), f"{slug(config.agent)}-seed{config.seed}")
         path = first
         for attempt in itertools.count(2):
             try:
@@ -72,14 +68,9 @@ class RunFolder:
 
     def lock(self) -> None:
         """Keep other processes out until `unlock`, or until this one dies."""
-        if self._lock.is_locked:
-            return
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise UserError(f"Another process is training in {self.path}. Stop it first.") from None
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        if not self._lock.is_locked:
+            busy = f"Another process is training in {self.path}. Stop it first."
+            acquire(self._lock, self.path, busy)
 
     def unlock(self) -> None:
         self._lock.release()

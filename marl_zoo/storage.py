@@ -1,7 +1,8 @@
-"""Files that are whole or absent, and that hold data but never code."""
+"""Files that are safely named and locked, whole or absent, and that hold data but never code."""
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+from filelock import BaseFileLock, Timeout
 from torch import Tensor
 
 from marl_zoo.envs.errors import UserError
@@ -79,3 +81,18 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             return {name: file.get_tensor(name).clone() for name in file.offset_keys()}, header
     except (safetensors.SafetensorError, json.JSONDecodeError, TypeError) as error:
         raise UserError(f"{path} is truncated or damaged ({error}).") from None
+
+
+def slug(name: str) -> str:
+    """A name that is safe in any file system, and in a LaTeX \\includegraphics."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[-60:] or "unnamed"
+
+
+def acquire(lock: BaseFileLock, folder: Path, if_busy: str) -> None:
+    """Take a lock that does not block. It ends with this process, if it is not released."""
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(if_busy) from None
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None

@@ -10,7 +10,7 @@ from typing import Any
 
 from marl_zoo.agents.catalog import PRESETS
 from marl_zoo.callbacks import Callback
-from marl_zoo.command_line import Parser, count
+from marl_zoo.command_line import Parser, count, flags, require
 from marl_zoo.display import ProgressBar, plain_console, ranking_table
 from marl_zoo.envs.catalog import find_env, is_external
 from marl_zoo.envs.errors import UserError
@@ -82,9 +82,7 @@ def start(arguments: Namespace) -> Trainer:
     }
     for name in ("hyperparams", "env_kwargs"):
         settings[name] = settings.get(name, {}) | dict(getattr(arguments, name))
-    for name in ("agent", "env"):
-        if not settings.get(name):
-            raise UserError(f"--{name} is required. See the choices with: python -m marl_zoo.list")
+    require(settings, "agent", "env")
     return Trainer(**settings, out=Path(arguments.out) if arguments.out else "auto")
 
 
@@ -108,10 +106,9 @@ def written_config(values: dict[str, Any], path: Path, env: str | None) -> RunCo
         return path.parent / Path(str(name)).expanduser()
 
     env = env or (str(beside(config.env)) if ".py:" in config.env else config.env)
-    env_kwargs = dict(config.env_kwargs)
-    for name in find_env(env)[1].env_class.Config.input_files if env else ():
-        if env_kwargs.get(name) is not None:
-            env_kwargs[name] = beside(env_kwargs[name])
+    env_kwargs = config.env_kwargs
+    if env:
+        env_kwargs = find_env(env)[1].with_inputs_from(path.parent, env_kwargs)
     update = {"env": env, "env_kwargs": env_kwargs, "hyperparams": config.hyperparams | steps}
     init_from = config.init_from and beside(config.init_from)
     return config.model_copy(update=update | {"init_from": init_from})
@@ -137,8 +134,7 @@ def repeated_run(config: RunConfig, arguments: Namespace) -> RunConfig:
 def reopen(arguments: Namespace) -> Trainer:
     fixed = {*SCALAR_SETTINGS, "hyperparams", "env_kwargs", "config", "out"} - {"env", "device"}
     if given := sorted(name for name in fixed if getattr(arguments, name) not in (None, [])):
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
-        raise UserError(f"A resumed run keeps its settings: leave out {flags}.")
+        raise UserError(f"A resumed run keeps its settings: leave out {flags(given)}.")
     return Trainer.resume(arguments.resume, env=arguments.env, device=arguments.device)
 
 
@@ -159,7 +155,8 @@ def report(trainer: Trainer) -> None:
     agent, test = summary["agent"], summary["test"]
     title = f"{summary['env']}: {test['episodes']} unseen episodes, ± 95%"
     console = plain_console()
-    console.print(ranking_table(title, agent, {agent: test} | summary["baselines"]))
+    scores = {agent: test} | summary["baselines"]
+    console.print(ranking_table(title, agent, scores, centralised=trainer.policy.centralised))
     if summary["note"]:
         console.print(summary["note"])
     console.print(f"Run folder: {folder.path}", soft_wrap=True)

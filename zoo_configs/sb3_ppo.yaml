@@ -33,6 +33,7 @@ tuned:
     gamma: 0.95
     gae_lambda: 0.8
   matrix_game: &tiny
+    keep: last
     n_timesteps: 50_000
     n_steps: 4
     batch_size: 128

@@ -16,12 +16,12 @@ from marl_zoo.agents.networks.optimizers import (
     make_optimizer,
     set_learning_rate,
 )
-from marl_zoo.agents.networks.products import keep_freed_memory
 from marl_zoo.agents.networks.targets import frozen, soft_update, target_copy
 from marl_zoo.agents.replay import Decision
 from marl_zoo.envs.action_features import ActionFeatures
-from marl_zoo.envs.action_space import masked_logits
+from marl_zoo.envs.action_space import gumbel_noise, masked_logits, one_hot
 from marl_zoo.envs.base import TimeStep
+from marl_zoo.envs.devices import keep_freed_memory
 from marl_zoo.envs.errors import UserError
 from marl_zoo.envs.spec import EnvSpec
 
@@ -109,7 +109,7 @@ class Maddpg(Algorithm):
             self.policy.normaliser.update(now.obs, now.alive.unsqueeze(-1))
         logits = self.policy.logits(self.policy.normalise(now.obs))
         if self.spec.action_kind == "discrete":
-            noise = self._gumbel(logits)
+            noise = gumbel_noise(logits, self.generator)
         else:
             noise = self.noise * torch.empty_like(logits).normal_(generator=self.generator)
         space, extras = self.policy.action_space, {}
@@ -175,22 +175,16 @@ class Maddpg(Algorithm):
         logits = self.policy.logits(now.obs, actors)
         if self.spec.action_kind == "discrete":
             # Straight-through Gumbel-softmax: one-hot in value, soft in gradient.
-            scores = masked_logits(logits + self._gumbel(logits), now.action_mask)
+            scores = masked_logits(logits + gumbel_noise(logits, self.generator), now.action_mask)
             soft = scores.permute(1, 2, 0).softmax(1).permute(2, 0, 1)
             action = self._as_vector(scores.argmax(-1)) + (soft - soft.detach())
         else:
             action = self.policy.action_space(logits, now.action_mask)
         return now, logits, action
 
-    def _gumbel(self, like: Tensor) -> Tensor:
-        uniform = torch.empty_like(like).uniform_(TINY, 1, generator=self.generator)
-        return -(-uniform.log()).log()
-
     def _as_vector(self, action: Tensor) -> Tensor:
-        if self.spec.action_kind != "discrete":
-            return action
-        choices = torch.arange(self.spec.action_size, device=action.device)
-        return (action.unsqueeze(-1) == choices).float()
+        discrete = self.spec.action_kind == "discrete"
+        return one_hot(action, self.spec.action_size) if discrete else action
 
     def _descend(self, name: str, loss: Tensor) -> None:
         parameters = self.trained[name]

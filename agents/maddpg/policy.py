@@ -5,11 +5,10 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.maddpg.config import MaddpgConfig
 from marl_zoo.agents.networks.layers import group_equal, stacked_mlp
-from marl_zoo.agents.networks.normaliser import RunningNormaliser
+from marl_zoo.agents.networks.normaliser import BoundedNormaliser
 from marl_zoo.agents.policy import Policy
 from marl_zoo.envs.spec import EnvSpec
 
-MAX_DEVIATIONS = 5.0
 # Actors start near the middle of their action space, with no quirks to unlearn.
 OUTPUT_GAIN = 0.1
 
@@ -28,7 +27,7 @@ class Actors(Policy):
     def __init__(self, spec: EnvSpec, config: MaddpgConfig) -> None:
         super().__init__(spec)
         self.normaliser = (
-            RunningNormaliser(spec.n_agents, spec.obs_size)
+            BoundedNormaliser(spec.n_agents, spec.obs_size)
             if config.normalise_observations
             else None
         )
@@ -49,11 +48,7 @@ class Actors(Policy):
                 parameter.mul_(OUTPUT_GAIN)
 
     def normalise(self, obs: Tensor) -> Tensor:
-        if self.normaliser is None:
-            return obs
-        standardised: Tensor = self.normaliser(obs)
-        # A column that barely varied in training must not swamp the rest when it finally does.
-        return standardised.clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        return obs if self.normaliser is None else self.normaliser.forward(obs)
 
     def logits(self, normalised_obs: Tensor, network: nn.Module | None = None) -> Tensor:
         """From [B, N, O] to unbounded scores [B, N, A], by our own network or a copy of it."""

@@ -1,7 +1,9 @@
 """Compiling the networks' CPU kernels, and sharing their work among torch's threads."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -17,6 +19,8 @@ from marl_zoo.envs.kernels import cache_name
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 f32 = np.float32
+
+_THREADS_IN_USE = threading.Lock()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,9 +70,15 @@ class Launcher:
         arrays = tuple(
             each.numpy(force=True) if isinstance(each, torch.Tensor) else each for each in arguments
         )
-        if parts > 1:
-            _limit_threads(parts)
-        return partial(self._in_threads if parts > 1 else self._alone, parts, arrays)
+        if parts == 1:
+            return partial(self._alone, parts, arrays)
+        return partial(self._run_in_threads, parts, arrays)
+
+    def _run_in_threads(self, parts: int, arrays: Any) -> None:
+        # Without OpenMP, Numba's threads abort the process if two callers use them at once.
+        with _THREADS_IN_USE:
+            _limit_threads(parts, threading.get_ident())
+            self._in_threads(parts, arrays)
 
     @cached_property
     def _alone(self) -> Any:
@@ -85,12 +95,18 @@ class Launcher:
             for part in numba.prange(parts):
                 function(np.intp(part), parts, *arrays)
 
-        loop.__qualname__ = cache_name(function, parallel)
+        loop.__qualname__ = cache_name(function, parallel, _tile_source())
         return numba.njit(self.signature, cache=True, nogil=True, parallel=parallel)(loop)
 
 
+def _tile_source() -> bytes:
+    """`cache_name` follows Python functions, and not the code that an intrinsic emits."""
+    return Path(__file__).with_name("product_kernel.py").read_bytes()
+
+
 @lru_cache(maxsize=1)
-def _limit_threads(count: int) -> None:
+def _limit_threads(count: int, caller: int) -> None:
+    """Numba keeps a limit for each calling thread."""
     # Starting Numba's threads resets the OpenMP thread count, which torch shares.
     with torch_threads(count):
         numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))

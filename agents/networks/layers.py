@@ -8,15 +8,21 @@ from torch import Tensor, nn
 
 from marl_zoo.agents.networks.products import Linear, affine, linear
 
+_RELU = nn.ReLU()
+
 
 class Perceptron(nn.Sequential):
-    """Linear layers with a ReLU between each two, which the earlier layer applies as it writes."""
+    """A sequence in which our linear layers apply the ReLU that follows them, as they write."""
 
     def forward(self, input: Tensor, *, relu: bool = False, skip: int = 0) -> Tensor:
-        """`relu` rectifies the result too. `skip` leaves out that many of the first layers."""
-        layers = list(self)[2 * skip :]
-        for place in range(0, len(layers), 2):
-            input = layers[place](input, relu=relu or place + 1 < len(layers))
+        """`relu` rectifies the result too. `skip` leaves out that many of the first modules."""
+        waiting = [*self, *[_RELU] * relu][skip:]
+        while waiting:
+            module = waiting.pop(0)
+            if type(module) in (Linear, StackedLinear) and waiting and type(waiting[0]) is nn.ReLU:
+                input, waiting = module(input, relu=True), waiting[1:]
+            else:
+                input = module(input)
         return input
 
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+MAX_DEVIATIONS = 5.0
+
 
 class RunningNormaliser(nn.Module):
     """The mean and variance of all samples so far, of one `shape` (Chan et al., 1979).
@@ -45,3 +47,10 @@ class RunningNormaliser(nn.Module):
 
     def restore(self, standardised: Tensor) -> Tensor:
         return standardised * self.scale + self.mean
+
+
+class BoundedNormaliser(RunningNormaliser):
+    """A feature that barely varied in training must not swamp the rest when it finally does."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return super().forward(values).clamp_(-MAX_DEVIATIONS, MAX_DEVIATIONS)

@@ -61,7 +61,7 @@ class _Adam(_LeanOptimizer):
         adam(
             parameters, gradients, means, squares, [], steps,
             fused=True, lr=group["lr"], eps=group["eps"], beta1=0.9, beta2=0.999,
-            weight_decay=group["weight_decay"], amsgrad=False, maximize=False,
+            weight_decay=0, amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
@@ -72,8 +72,8 @@ class _RMSprop(_LeanOptimizer):
         parameters, gradients, squares, steps = tensors
         rmsprop(
             parameters, gradients, squares, [], [], steps,
-            foreach=True, lr=group["lr"], eps=group["eps"], alpha=group["alpha"],
-            weight_decay=group["weight_decay"], momentum=0, centered=False,
+            foreach=True, lr=group["lr"], eps=group["eps"], alpha=0.99,
+            weight_decay=0, momentum=0, centered=False,
             capturable=isinstance(group["lr"], Tensor) and group["lr"].is_cuda,
         )  # fmt: skip
 
@@ -84,11 +84,9 @@ def make_optimizer(
     *,
     name: OptimizerName = "adam",
     eps: float = 1e-8,
-    alpha: float = 0.99,
-    weight_decay: float = 0.0,
 ) -> torch.optim.Optimizer:
-    """Adam, or RMSprop with smoothing `alpha`, over parameters or torch's parameter groups."""
-    settings = {"lr": learning_rate, "eps": eps, "alpha": alpha, "weight_decay": weight_decay}
+    """Adam or RMSprop, with torch's other defaults, over parameters or torch's parameter groups."""
+    settings = {"lr": learning_rate, "eps": eps}
     return {"adam": _Adam, "rmsprop": _RMSprop}[name](parameters, settings)
 
 

@@ -1,13 +1,10 @@
-"""Fast large products on a CPU: by the best route, into memory that is already mapped.
+"""Large products on a CPU, by the fastest route.
 
 Torch sends float32 products to MKL, which does not use AVX-512 on AMD's processors, is slow for
 narrow outputs, and leaves the bias and the ReLU to further passes.
 """
 
-import ctypes
 import math
-import platform
-from functools import cache
 from typing import Any
 
 import torch
@@ -19,23 +16,10 @@ _KERNEL_SIZE = 700_000
 _GRADIENT_SIZE = 2_000_000
 
 
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning an update's temporaries to the system, to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        # Older versions refuse a threshold above 32 MB, and then keep the first.
-        for megabytes in (32, 128):
-            mallopt(mmap_threshold, megabytes << 20)
-        mallopt(trim_threshold, 1 << 30)
-
-
 def suits_kernels(inputs: Tensor, columns: int, least: int | None = None) -> bool:
     """Whether work like a product of `inputs` with so many `columns` should go to a kernel."""
     return (
-        _HAS_VECTORS
-        and not torch.compiler.is_compiling()
+        not torch.compiler.is_compiling()
         and inputs.is_cpu
         and inputs.dtype == torch.float32
         # Narrow products cost as much as those that fill a vector register.
@@ -52,7 +36,9 @@ def multiply(
 ) -> Tensor:
     """`start + left @ right` for matrices or stacks of them, where no gradient is recorded."""
     columns = right.shape[-1]
-    if not suits_kernels(left, columns):
+    # The kernel checks no bounds, so torch is left to refuse or broadcast unequal sizes.
+    fits = (*left.shape[:-2], left.shape[-1]) == right.shape[:-1]
+    if not (_HAS_VECTORS and fits and suits_kernels(left, columns)):
         return _plain(left, right, start, relu)
     # Imported here so that small networks do not load Numba.
     from marl_zoo.agents.networks.product_kernel import add_products

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from marl_zoo.agents.networks.products import suits_kernels
 
@@ -21,7 +22,8 @@ class Gru(nn.GRU):
 
     def step(self, inputs: Tensor, state: Tensor) -> Tensor:
         """The next state [B, H]."""
-        if suits_kernels(inputs, self.hidden_size):
+        size = self.hidden_size
+        if self._suits_kernel(inputs, size) and state.shape == (len(inputs), size):
             return self._fused(inputs, state, [len(inputs)])
         return torch.gru_cell(inputs, state, *self._weights)
 
@@ -32,11 +34,17 @@ class Gru(nn.GRU):
         t, the longest sequence first. Except on a CPU, all sequences must be equally long, which
         gives cuDNN one fixed shape.
         """
-        if inputs.is_cpu:
+        if not inputs.is_cpu:
+            states: Tensor = self(inputs.unflatten(0, (len(batch_sizes), batch_sizes[0])))[0]
+            return states.flatten(0, 1)
+        if sum(batch_sizes) == len(inputs) and self._suits_kernel(inputs, 6 * self.hidden_size):
             zeros = inputs.new_zeros(batch_sizes[0], self.hidden_size)
             return self._fused(inputs, zeros, batch_sizes)
-        states: Tensor = self(inputs.unflatten(0, (len(batch_sizes), batch_sizes[0])))[0]
-        return states.flatten(0, 1)
+        packed: PackedSequence = self(PackedSequence(inputs, torch.tensor(batch_sizes)))[0]
+        return packed.data
+
+    def _suits_kernel(self, inputs: Tensor, columns: int) -> bool:
+        return suits_kernels(inputs, columns) and inputs.shape[1:] == (self.input_size,)
 
     def _fused(self, inputs: Tensor, initial: Tensor, batch_sizes: Sequence[int]) -> Tensor:
         tensors = torch.tensor(batch_sizes), inputs.contiguous(), initial.contiguous()
@@ -57,7 +65,7 @@ class _FusedGru(torch.autograd.Function):
         state_bias: Tensor,
         learning: bool,
     ) -> Tensor:
-        # Imported here so that playing a policy does not load Numba.
+        # Imported here so that small batches do not load Numba.
         from marl_zoo.agents.networks.gru_kernels import BLOCK, forward
 
         parts, size = torch.get_num_threads(), initial.shape[1]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.ppo.config import MIN_STD
-from marl_zoo.envs.action_space import masked_logits
+from marl_zoo.envs.action_space import gumbel_noise, masked_logits
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -18,8 +18,7 @@ class Categorical(nn.Module):
 
     def perturb(self, scores: Tensor, generator: torch.Generator | None) -> Tensor:
         """Scores whose best available action is a sample (the Gumbel-max trick)."""
-        uniform = torch.rand(scores.shape, device=scores.device, generator=generator)
-        return scores - (-uniform.clamp(min=1e-20).log()).log()
+        return scores + gumbel_noise(scores, generator)
 
     def forward(self, scores: Tensor, mask: Tensor, sample: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of the actions `sample` [..., N], and the entropy."""

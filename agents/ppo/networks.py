@@ -5,20 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from marl_zoo.agents.networks.normaliser import RunningNormaliser
+from marl_zoo.agents.networks.normaliser import BoundedNormaliser
 from marl_zoo.agents.networks.products import Linear, linear
 from marl_zoo.agents.policy import Policy
 from marl_zoo.agents.ppo.config import PPOConfig
 from marl_zoo.agents.ppo.distributions import Categorical, Gaussian
 from marl_zoo.envs.spec import EnvSpec
-
-INPUT_LIMIT = 5.0
-"""In standard deviations: a feature that is nearly always zero must not swamp the others."""
-
-
-class InputNormaliser(RunningNormaliser):
-    def forward(self, values: Tensor) -> Tensor:
-        return super().forward(values).clamp(-INPUT_LIMIT, INPUT_LIMIT)
 
 
 def _orthogonal(inputs: int, outputs: int, gain: float = math.sqrt(2)) -> Linear:
@@ -62,7 +54,7 @@ class Actor(Policy):
     def __init__(self, spec: EnvSpec, config: PPOConfig) -> None:
         width = config.hidden_size
         super().__init__(spec, memory_size=width if config.recurrent else 0)
-        self.normaliser = InputNormaliser(spec.n_agents, spec.obs_size)
+        self.normaliser = BoundedNormaliser(spec.n_agents, spec.obs_size)
         self.encoder = nn.Sequential(AgentEmbedding(spec, width), _trunk(config))
         self.cell = nn.GRUCell(width, width) if config.recurrent else None
         # A small last layer starts every agent near the uniform policy.
@@ -117,10 +109,10 @@ class Critic(nn.Module):
         self.normalisers = nn.ModuleDict()
         self.embeddings = nn.ModuleDict()
         if config.critic_input != "observation":
-            self.normalisers["state"] = InputNormaliser(spec.state_size)
+            self.normalisers["state"] = BoundedNormaliser(spec.state_size)
             self.embeddings["state"] = _orthogonal(spec.state_size, width)
         if config.critic_input != "state":
-            self.normalisers["obs"] = InputNormaliser(spec.n_agents, spec.obs_size)
+            self.normalisers["obs"] = BoundedNormaliser(spec.n_agents, spec.obs_size)
             self.embeddings["obs"] = AgentEmbedding(spec, width)
         self.n_agents = spec.n_agents
         apart = config.critic_input == "state" and not spec.shared_reward

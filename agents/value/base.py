@@ -16,7 +16,6 @@ from marl_zoo.agents.networks.optimizers import (
     make_optimizer,
     set_learning_rate,
 )
-from marl_zoo.agents.networks.products import keep_freed_memory
 from marl_zoo.agents.networks.targets import soft_update, target_copy
 from marl_zoo.agents.replay import Decision
 from marl_zoo.agents.value.batch import EpisodeBatch
@@ -26,6 +25,7 @@ from marl_zoo.agents.value.network import Inputs, Utilities, UtilityNetwork
 from marl_zoo.agents.value.policy import QPolicy, make_scaler
 from marl_zoo.agents.value.replay import EpisodeReplay
 from marl_zoo.envs.base import TimeStep
+from marl_zoo.envs.devices import keep_freed_memory
 from marl_zoo.envs.spec import EnvSpec
 
 VALUE_MEMORY = 20

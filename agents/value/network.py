@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.layers import mlp
 from marl_zoo.agents.networks.products import Linear
 from marl_zoo.agents.networks.recurrent import Gru
 from marl_zoo.agents.value.config import ValueConfig
-from marl_zoo.envs.spec import EntityGroup, EnvSpec
+from marl_zoo.envs.spec import EnvSpec
 
 Recurrence = Callable[[Gru, Tensor], Tensor]
 """Runs the GRU on its inputs [P, H]: one step when acting, whole episodes when learning."""
@@ -26,12 +25,6 @@ class Utilities(NamedTuple):
     hidden: Tensor  # [..., H]: what q was read from
     state: Tensor  # [..., H]: the GRU's; without one, [..., 0]
     auxiliary_q: Tensor | None = None  # [..., A]: a second estimate, which is only trained
-
-
-def entity_features(columns: Tensor, group: EntityGroup) -> Tensor:
-    """[P, count, width] from rows that begin with the observation."""
-    block = columns[:, group.start : group.start + group.count * group.width]
-    return torch.unflatten(block, 1, (group.count, group.width))
 
 
 class Aim(nn.Module):
@@ -54,7 +47,7 @@ class Aim(nn.Module):
 
     def forward(self, q: Tensor, features: Tensor, hidden: Tensor) -> Tensor:
         for (group, first), preference in zip(self.groups, self.preferences, strict=True):
-            scores = (entity_features(features, group) * preference(hidden).unsqueeze(1)).sum(-1)
+            scores = (group.features(features) * preference(hidden).unsqueeze(1)).sum(-1)
             q = q + nn.functional.pad(scores, (first, q.shape[1] - first - group.count))
         return q
 
@@ -72,7 +65,7 @@ class Trunk(nn.Module):
     def forward(self, features: Tensor, recur: Recurrence, skip: int = 0) -> tuple[Tensor, Tensor]:
         """What the heads read, and the state that is carried to the next step.
 
-        `features` has already been through the first `skip` layers.
+        `features` has already been through the encoder's first `skip` modules.
         """
         encoded = self.encoder(features, relu=True, skip=skip)
         if self.gru is None:

@@ -12,6 +12,7 @@ from marl_zoo.agents.value.base import ValueAlgorithm
 from marl_zoo.agents.value.batch import EpisodeBatch
 from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.agents.value.network import Inputs
+from marl_zoo.envs.action_space import one_hot
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -32,9 +33,7 @@ class JointValue(nn.Module):
         self.value = mlp(spec.state_size + size, width, width, 1)
 
     def forward(self, hidden: Tensor, action: Tensor, state: Tensor) -> Tensor:
-        action_code = hidden.new_zeros(*action.shape, self.n_actions).scatter_(
-            -1, action[..., None], 1
-        )
+        action_code = one_hot(action, self.n_actions)
         team = self.encoder(torch.cat([hidden, action_code], dim=-1)).sum(1)
         value: Tensor = self.value(torch.cat([state, team], dim=-1))
         return value

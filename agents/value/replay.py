@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from marl_zoo.agents.replay import Replay
+from marl_zoo.agents.replay import Replay, row_bytes, row_layout
 from marl_zoo.agents.value.batch import EpisodeBatch, Histories
 from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.envs.spec import EnvSpec
@@ -131,7 +131,6 @@ def _pack(needed: Tensor, episode: Tensor, first_row: Tensor) -> tuple[Tensor, l
 def _room(spec: EnvSpec, config: ValueConfig) -> int:
     """Steps in all rings together. Each holds at least a finished and an unfinished episode."""
     longest = spec.horizon + 1
-    row_bytes = 4 * spec.state_size + spec.n_agents * (4 * spec.obs_size + spec.action_size + 13)
     wanted = (config.buffer_episodes + config.num_envs) * longest
-    room = config.buffer_size or min(wanted, DEFAULT_BYTES // row_bytes)
+    room = config.buffer_size or min(wanted, DEFAULT_BYTES // row_bytes(row_layout(spec)))
     return max(room, 2 * longest * config.num_envs)

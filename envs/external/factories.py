@@ -6,7 +6,8 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def _resolve(source: str) -> Factory:
     if name in (registered := getattr(pettingzoo, "parallel_registry", {})):
         return partial(pettingzoo.make, "parallel", registered[name])
     try:
-        found: Any = reduce(getattr, name.split("."), module)
+        found: Any = attrgetter(name)(module)
     except AttributeError:
         if re.search(r"-v\d+$", name):
             raise unknown("environment id", name, [*gymnasium.registry, *registered]) from None

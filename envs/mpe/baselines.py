@@ -18,8 +18,7 @@ class GreedyPursuit(Controller):
     def step(self, now: TimeStep) -> TimeStep:
         spec = self.env.spec
         group = next(group for group in spec.entities if group.name in ("prey", "landmarks"))
-        columns = now.obs[..., group.start : group.start + group.count * group.width]
-        targets = columns.unflatten(-1, (group.count, group.width))[..., :2]
+        targets = group.features(now.obs)[..., :2]
         nearest = targets.square().sum(-1, keepdim=True).argmin(-2, keepdim=True)
         offset = targets.take_along_dim(nearest, -2).squeeze(-2)
         if group.name == "landmarks":

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from rich import progress
 
 from marl_zoo.display import plain_console
 from marl_zoo.envs.errors import UserError
+from marl_zoo.storage import acquire
 
 
 class Measured(Protocol):
@@ -91,12 +92,7 @@ class Board(ABC, Generic[T]):
 def exclusive(root: Path) -> Iterator[None]:
     """Keep other commands out of a folder, for no longer than this process lives."""
     lock = FileLock(root / ".batch.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another command is working in {root}. Wait for it to end.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write to {root}: {error.strerror}.") from None
+    acquire(lock, root, f"Another command is working in {root}. Wait for it to end.")
     try:
         yield
     finally:

@@ -1,13 +1,12 @@
 """From a plan to checked jobs, each with a folder named after all that decides its result."""
 
-import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from marl_zoo.agents.catalog import AGENTS, ALIASES, find_agent
+from marl_zoo.agents.catalog import AGENTS, canonical, find_agent
 from marl_zoo.comparison.fingerprints import (
     code_digest,
     content_digest,
@@ -26,11 +25,19 @@ from marl_zoo.loading import load, pretrained_file
 from marl_zoo.policy_file import blank_policy, check_spaces
 from marl_zoo.run_config import RunConfig, as_data
 from marl_zoo.run_folder import RunFolder
-from marl_zoo.storage import write_atomically
+from marl_zoo.storage import slug, write_atomically
 
 
 class MismatchError(UserError):
     """This agent cannot play this environment, though it may play the plan's others."""
+
+
+@contextmanager
+def _as_mismatch() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise MismatchError(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -107,12 +114,10 @@ class Planner:
             write_atomically(root / name, content)
 
     def _jobs_for(self, agent: AgentChoice, env: EnvChoice) -> list[Job]:
-        if agent.agent not in {*AGENTS, *ALIASES, *BASELINES}:
+        if canonical(agent.agent) not in {*AGENTS, *BASELINES}:
             raise unknown("agent", agent.agent, [*AGENTS, *BASELINES])
         env_kwargs = self.plan.env_kwargs | env.env_kwargs | agent.env_kwargs
-        for name in find_env(env.env)[1].env_class.Config.input_files:
-            if isinstance(path := env_kwargs.get(name), str | os.PathLike):
-                env_kwargs[name] = self.plan.inputs_from / Path(path).expanduser()
+        env_kwargs = find_env(env.env)[1].with_inputs_from(self.plan.inputs_from, env_kwargs)
         if not agent.pretrained and agent.agent not in BASELINES:
             return self._training(agent, env, env_kwargs)
         if agent.learning or agent.preset:
@@ -131,10 +136,8 @@ class Planner:
             env_kwargs=given,
         )
         spec = self._spec(env.env, config.env_kwargs)
-        try:
+        with _as_mismatch():
             config.check_agent_fits(spec)
-        except UserError as error:
-            raise MismatchError(str(error)) from None
         policy = blank_policy(config.agent, spec, config.agent_config())
         # A plug-in is also reached through a setting that names one of its parts, such as a mixer.
         names_parts = any(isinstance(value, str) for value in hyperparams.values())
@@ -153,26 +156,20 @@ class Planner:
 
     def _rule(self, agent: AgentChoice, env: EnvChoice, given: dict[str, Any]) -> Job:
         env_name, _ = find_env(env.env)
-        try:
+        with _as_mismatch():
             controller = find_baseline(agent.agent, env_name)
-        except UserError as error:
-            raise MismatchError(str(error)) from None
         kind = kind_of("rule", controller.centralised)
         return self._job(agent, env, given, kind=kind, player=controller, action="score")
 
     def _pretrained(self, agent: AgentChoice, env: EnvChoice, given: dict[str, Any]) -> Job:
         trainable = find_agent(agent.agent).trainable
-        try:
+        with _as_mismatch():
             file = pretrained_file(agent.agent, env.env)
-        except UserError as error:
-            raise MismatchError(str(error)) from None
         policy = load(file)
-        given = find_env(env.env)[1].env_class.Config.suiting([policy.spec.action_kind]) | given
+        given = find_env(env.env)[1].suited([policy.spec.action_kind], given)
         spec = self._spec(env.env, given)
-        try:
+        with _as_mismatch():
             check_spaces(policy, spec)
-        except UserError as error:
-            raise MismatchError(str(error)) from None
         kind, model = kind_of("pretrained", policy.centralised), self._copy(file)
         return self._job(
             agent, env, given, kind=kind, player=trainable, action="score", model=model
@@ -213,7 +210,7 @@ class Planner:
             plain = as_data({k: v for k, v in env_kwargs.items() if k not in inputs})
         except (TypeError, ValueError):
             raise UserError(f"The settings of {env.name} must be plain data or files.") from None
-        name = ALIASES.get(agent.agent, agent.agent)
+        name = canonical(agent.agent)
         # A copy's folder is named after its content, and its own name decides nothing.
         copies = inputs | ({"model": fields["model"]} if "model" in fields else {})
         contents = {key: Path(copy).parent.name for key, copy in copies.items()}
@@ -249,8 +246,3 @@ class Planner:
             copy = self._copies[path] = f"inputs/{content_digest(files)}/{name}"
             self._input_files |= {Path(copy, part).as_posix(): files[part] for part in files}
         return self._copies[path]
-
-
-def slug(name: str) -> str:
-    """A name that is safe in any file system, and in a LaTeX \\includegraphics."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[-60:] or "unnamed"

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from marl_zoo import checkpoint
 from marl_zoo.callbacks import Callback
 from marl_zoo.comparison.board import Failure, attempt
 from marl_zoo.comparison.jobs import Job
@@ -17,7 +18,7 @@ from marl_zoo.comparison.work import Setup, perform
 from marl_zoo.storage import write_atomically
 from marl_zoo.trainer import Trainer
 
-STATE_FILE = "checkpoint/state.safetensors"
+STATE_FILE = f"checkpoint/{checkpoint.STATE_FILE}"
 COMMITTING = (STATE_FILE, "config.yaml", "summary.json")
 """Each vouches for files that must arrive before it, so these are sent last, in this order."""
 

@@ -12,12 +12,11 @@ import jinja2
 from matplotlib.figure import Figure
 
 from marl_zoo.comparison import figures, tables
-from marl_zoo.comparison.jobs import slug
 from marl_zoo.comparison.marl_eval import marl_eval_data
 from marl_zoo.comparison.standings import Task
 from marl_zoo.csv_files import csv_text
 from marl_zoo.figure_style import encode, paper_style
-from marl_zoo.storage import write_atomically
+from marl_zoo.storage import slug, write_atomically
 
 FIGURE_KINDS = {
     "steps": "Learning curves against environment steps",

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marl_zoo.comparison.board import Board, Failure, exclusive
+from marl_zoo.comparison.discovery import find_results
 from marl_zoo.comparison.jobs import Job, Planner
 from marl_zoo.comparison.local import run_locally
 from marl_zoo.comparison.plan import Plan
-from marl_zoo.comparison.results import LABELS_FILE, Result, find_results, read_result
+from marl_zoo.comparison.results import LABELS_FILE, Result, read_result
 from marl_zoo.comparison.standings import Task, group_tasks
 from marl_zoo.comparison.work import Setup, perform
 from marl_zoo.display import plain_console

@@ -1,4 +1,4 @@
-"""The tables of a report, and their Markdown, LaTeX and CSV. A label is always just text."""
+"""The tables of a report, and their Markdown and LaTeX. A label is always just text."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -10,10 +10,9 @@ from typing import Any
 import torch
 
 from marl_zoo.agents.policy import Policy
-from marl_zoo.comparison.jobs import slug
 from marl_zoo.envs.errors import UserError, require_extra
 from marl_zoo.exporting.actors import Actor, own_actor
-from marl_zoo.storage import FORMAT, write_atomically
+from marl_zoo.storage import FORMAT, slug, write_atomically
 
 MANIFEST_FILE = "manifest.json"
 OPSET = 18

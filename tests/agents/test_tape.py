@@ -2,8 +2,10 @@
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from marl_zoo.agents import tape
+from marl_zoo.agents.cuda_graphs import keep_learning_rates_on_device
 from marl_zoo.agents.maddpg.algorithm import Maddpg
 from marl_zoo.agents.maddpg.critics.dense import DenseCritic
 from marl_zoo.agents.tape import Taped
@@ -39,9 +41,7 @@ def test_taped_training_equals_direct_training(agent, env, changes, threads, mon
         if not taped:
             monkeypatch.setattr(Maddpg, "taped", False)
         learner = small_trainer(agent, env, changes=changes).learner
-        # Both sides then round the learning rate alike.
-        for optimizer in learner.algorithm.optimizers.values():
-            optimizer.param_groups[0]["lr"] = torch.tensor(0.0)
+        keep_learning_rates_on_device(learner.algorithm)  # so that both sides round them alike
         metrics, update.calls = [], 0
         with torch_threads(threads):
             while len(metrics) < 8:
@@ -49,6 +49,50 @@ def test_taped_training_equals_direct_training(agent, env, changes, threads, mon
         assert update.calls == (2 if taped else len(metrics))
         states.append((learner.algorithm.state_dict(), metrics))
     torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
+def replace_weights(algorithm):
+    vector_to_parameters(
+        parameters_to_vector(algorithm.parameters()).detach(), algorithm.parameters()
+    )
+
+
+def replace_config(algorithm):
+    algorithm.config = algorithm.config.model_copy(update={"tau": 0.5, "logit_penalty": 1.0})
+
+
+def replace_learning_rate(algorithm):
+    algorithm.schedule = lambda *_: None
+    algorithm.optimizers["actor"].param_groups[0]["lr"] = 0.25
+
+
+def add_hook(algorithm):
+    noise = iter(range(1000))
+    next(algorithm.policy.parameters()).register_hook(lambda gradient: gradient + next(noise))
+
+
+@pytest.mark.parametrize(
+    "change", [replace_weights, replace_config, replace_learning_rate, add_hook]
+)
+def test_a_change_in_mid_run_takes_effect(change):
+    states = []
+    for taped in (True, False):
+        learner = small_trainer().learner
+        algorithm = learner.algorithm
+        keep_learning_rates_on_device(algorithm)
+        learner.update = learner.update if taped else algorithm.update
+        while algorithm.updates < 4:
+            learner.advance(2000)
+        change(algorithm)
+        while algorithm.updates < 8:
+            learner.advance(2000)
+        states.append((algorithm.state_dict(), [each.grad for each in algorithm.parameters()]))
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
+def test_another_shape_is_recorded_anew():
+    taped = Taped(lambda x: x.sum())
+    assert [float(taped(torch.ones(size))) for size in (3, 3, 3, 1, 1, 4)] == [3, 3, 3, 1, 1, 4]
 
 
 def test_views_state_and_reused_memory():

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from marl_zoo.envs.conversion import read_observation, team_layout
+from marl_zoo.envs.conversion import team_layout
 from marl_zoo.envs.errors import UserError
+from marl_zoo.envs.observations import read_observation
 from marl_zoo.envs.spec import EnvSpec
 
 UNEQUAL = {"name": "test", "agents": ("a", "b"), "obs_sizes": (1, 2), "state_size": 1, "horizon": 5}

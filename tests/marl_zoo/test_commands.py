@@ -130,11 +130,17 @@ def test_a_bad_config_file_is_refused(text, message, capsys):
     assert message in capsys.readouterr().err
 
 
+def test_train_labels_a_centralised_agent(capsys):
+    assert train.main([*small_arguments("sb3_ppo", num_envs=4, n_steps=8), "--no-baselines"]) == 0
+    assert "learned, centralised" in capsys.readouterr().out
+
+
 def test_evaluate_prints_one_json_object(capsys):
     arguments = "--agent optimal_lp --env packet_routing_small --episodes 5 --json"
     assert evaluate.main(arguments.split()) == 0
     scores = json.loads(capsys.readouterr().out)
     assert scores["episodes"] == 5
+    assert scores["mlu_ratio"] == pytest.approx(1, abs=0.01)
     assert {"return", "return_ci95", "mlu_ratio", "mlu_ratio_ci95", "mlu_p95"} <= set(scores)
 
 

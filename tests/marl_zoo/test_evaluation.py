@@ -4,6 +4,7 @@ import torch
 from scipy import stats
 
 from marl_zoo import Evaluator
+from marl_zoo.agents.catalog import find_agent
 from marl_zoo.envs.catalog import baselines_for
 from marl_zoo.evaluation import mean_with_interval
 
@@ -32,7 +33,6 @@ def test_the_optimum_scores_one():
         (env, rule)
         for env in ("packet_routing_small", "cooperative_navigation", "smac_sim_3m")
         for rule in baselines_for(env)
-        if rule != "random"
     ],
 )
 def test_a_rules_score_depends_on_neither_batches_nor_earlier_play(env, rule, monkeypatch):
@@ -58,3 +58,10 @@ def test_random_play_scores_the_mean_payoff():
     assert scores["return"] == pytest.approx(-4, abs=2 * scores["return_ci95"])
     assert scores["return_ci95"] == pytest.approx(1.96 * (72 / 4000) ** 0.5, rel=0.05)
     assert game.score("random") == scores
+
+
+@pytest.mark.parametrize("name", ["packet_routing_env.py:make", "smac_sim_mine:make", "smac_x:y"])
+def test_an_environment_of_ones_own_is_not_taken_for_a_namesake(name):
+    assert baselines_for(name) == ["random"]
+    for agent in map(find_agent, ("qmix", "mappo", "maddpg")):
+        assert agent.configure(name) == agent.configure("mine:make")

@@ -1,14 +1,12 @@
 """QMIX (Rashid et al., 2018), with the two-layer hypernetworks of its 2020 journal version."""
 
-from itertools import chain
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.products import Linear, suits_kernels
 from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.agents.value.mixers.base import Mixer, chosen
+from marl_zoo.agents.value.mixers.qmix_fused import FusedMixer
 from marl_zoo.envs.spec import EnvSpec
 
 
@@ -19,6 +17,7 @@ class Qmix(Mixer):
 
     def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
         super().__init__(spec, config)
+        self.input_sizes = spec.n_agents, spec.state_size
         mixing, hypernet = config.mixing_size, config.hypernet_size
         # The first layers of all four hypernetworks read the state, so they are one product.
         self.sizes = [hypernet, mixing, hypernet, mixing]
@@ -31,10 +30,11 @@ class Qmix(Mixer):
 
     def forward(self, q: Tensor, action: Tensor, action_mask: Tensor, state: Tensor) -> Tensor:
         utilities = chosen(q, action)
-        if suits_kernels(state, sum(self.sizes)) and not state.requires_grad:
-            fused: Tensor = _FusedMixer.apply(
-                utilities, state.contiguous(), self.cuts, *self.parameters()
-            )  # type: ignore[no-untyped-call]
+        fits = (*utilities.shape, state.shape[1]) == (len(state), *self.input_sizes)
+        if suits_kernels(state, sum(self.sizes)) and fits and not state.requires_grad:
+            layers = self.first_layers, self.w1, self.w2, self.b2
+            weights = [each for layer in layers for each in (layer.weight, layer.bias)]
+            fused: Tensor = FusedMixer.apply(utilities, state.contiguous(), self.cuts, *weights)  # type: ignore[no-untyped-call]
             return fused
         for_w1, b1, for_w2, for_b2 = self.first_layers(state).split(self.sizes, dim=-1)
         w1 = self.w1(for_w1.relu()).abs().unflatten(-1, (q.shape[1], -1))
@@ -42,34 +42,3 @@ class Qmix(Mixer):
         mixed = nn.functional.elu((utilities.unsqueeze(-1) * w1).sum(1) + b1)
         value: Tensor = (mixed * w2).sum(-1, keepdim=True) + self.b2(for_b2.relu())
         return value
-
-
-class _FusedMixer(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, utilities: Tensor, state: Tensor, cuts: Tensor, *layers: Tensor
-    ) -> Tensor:
-        from marl_zoo.agents.value.mixers.qmix_kernels import forward
-
-        weights, biases = layers[::2], torch.cat(layers[1::2])
-        widths = len(biases), len(weights[2]), 1
-        outputs, mixed, value = (state.new_empty(len(state), width) for width in widths)
-        turned = (weight.T.contiguous() for weight in weights)
-        forward(utilities, state, cuts, *turned, biases[None], outputs, mixed, value)
-        ctx.save_for_backward(utilities, state, cuts, *weights, outputs, mixed)
-        return value
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_value: Tensor) -> tuple[Tensor | None, ...]:
-        from marl_zoo.agents.value.mixers.qmix_kernels import BLOCK, backward
-
-        utilities, state, cuts, *weights, outputs, mixed = ctx.saved_tensors
-        parts, width = torch.get_num_threads(), outputs.shape[1]
-        scratch, d_utilities = state.new_empty(parts, BLOCK, width), torch.empty_like(utilities)
-        sums = [state.new_zeros(parts, *each.shape) for each in (*weights, outputs[0])]
-        given = utilities, state, cuts, *weights[1:], outputs, mixed, d_value.contiguous()
-        backward(*given, scratch, d_utilities, *sums)
-        *d_weights, d_biases = (each.sum(0) for each in sums)
-        pairs = zip(d_weights, d_biases.split([len(each) for each in weights]), strict=True)
-        return d_utilities, None, None, *chain(*pairs)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from marl_zoo.agents.networks.layers import mlp, stacked_mlp
 from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.agents.value.mixers.base import Mixer, chosen
-from marl_zoo.envs.action_space import masked_logits
+from marl_zoo.envs.action_space import masked_logits, one_hot
 from marl_zoo.envs.spec import EnvSpec
 
 TINY = 1e-10
@@ -51,7 +51,7 @@ class Qplex(Mixer):
             # An agent with no available action at all has no advantage.
             best = masked_logits(q, action_mask).amax(-1).where(action_mask.any(-1), utility)
             advantage = weight * (utility - best)
-            joint_action = torch.zeros_like(q).scatter_(-1, action.unsqueeze(-1), 1).flatten(1)
+            joint_action = one_hot(action, q.shape[-1]).flatten(1)
         importance = (
             (self.head_scale(state).abs() + TINY)
             * self.agent_gate(state).sigmoid()

@@ -34,7 +34,7 @@ def softmax(logits: Floats, width: int, weights: Floats, spare: Floats) -> None:
         logit, weight = logits[key], weights[key]
         for i in range(width):
             half = tanh(logit[i] * f32(0.5))
-            weight[i] = (f32(1) + half) / (f32(1) - half) if logit[i] > f32(-16) else f32(0)
+            weight[i] = f32(0) if logit[i] < f32(-16) else (f32(1) + half) / (f32(1) - half)
             total[i] += weight[i]
     for key in range(len(logits)):
         weight = weights[key]

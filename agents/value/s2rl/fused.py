@@ -26,7 +26,7 @@ class FusedEntityLayers(torch.autograd.Function):
         head: Tensor,
         trunk: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        # Imported here so that playing a policy does not load Numba.
+        # Imported here so that small batches do not load Numba.
         from marl_zoo.agents.value.s2rl.entity_kernels import forward
 
         given = features.contiguous(), present, slots, gains, table

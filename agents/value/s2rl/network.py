@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_zoo.agents.networks.products import Linear, linear, suits_kernels
-from marl_zoo.agents.value.network import Aim, Inputs, Recurrence, Trunk, Utilities, entity_features
+from marl_zoo.agents.value.network import Aim, Inputs, Recurrence, Trunk, Utilities
 from marl_zoo.agents.value.s2rl.config import S2rlConfig
 from marl_zoo.agents.value.s2rl.fused import FusedEntityLayers
 from marl_zoo.agents.value.s2rl.sparsemax import sparsemax
@@ -34,9 +34,10 @@ class EntityEncoder(nn.Module):
         super().__init__()
         self.groups = [group for group in spec.entities if group.count]
         self.names = ("self", *(f"{g.name} {j}" for g in self.groups for j in range(g.count)))
-        own = torch.ones(spec.obs_size + spec.action_size + spec.n_agents, dtype=torch.bool)
+        self.n_features = spec.obs_size + spec.action_size + spec.n_agents
+        own = torch.ones(self.n_features, dtype=torch.bool)
         for group in self.groups:
-            entity_features(own.unsqueeze(0), group).fill_(False)
+            group.features(own.unsqueeze(0)).fill_(False)
         self.register_buffer("own_columns", own.nonzero().flatten(), persistent=False)
         self.own = Linear(len(self.own_columns), size)
         self.others = nn.ModuleList(Linear(group.width, size) for group in self.groups)
@@ -48,13 +49,17 @@ class EntityEncoder(nn.Module):
 
     def present(self, obs: Tensor) -> Tensor:
         """[P, M]: 1 or 0."""
-        magnitudes = [entity_features(obs, group).abs().sum(-1) for group in self.groups]
+        magnitudes = [group.features(obs).abs().sum(-1) for group in self.groups]
         return torch.cat([torch.ones_like(obs[:, :1]), *magnitudes], dim=1).sign()
 
-    def table(self, n_features: int) -> Tensor:
+    def fits(self, inputs: Inputs) -> bool:
+        """Whether `FusedEntityLayers` can read these. It gives them no gradient."""
+        return inputs.features.shape[1] == self.n_features and not inputs.features.requires_grad
+
+    def table(self) -> Tensor:
         """The layers as `FusedEntityLayers` reads them, with the agent's own over all features."""
         own = self.own.weight.T
-        rows = [own.new_zeros(n_features, own.shape[1]).index_copy(0, self.own_columns, own)]
+        rows = [own.new_zeros(self.n_features, own.shape[1]).index_copy(0, self.own_columns, own)]
         rows.append(self.own.bias[None])
         for weight, bias in (layer.parameters() for layer in self.others):
             rows += [weight.T, bias[None]]
@@ -63,7 +68,7 @@ class EntityEncoder(nn.Module):
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         tokens = [self.own(inputs.features.index_select(1, self.own_columns)).unsqueeze(1)]
         for group, layer in zip(self.groups, self.others, strict=True):
-            tokens.append(layer(entity_features(inputs.features, group)))
+            tokens.append(layer(group.features(inputs.features)))
         present = self.present(inputs.obs).unsqueeze(-1)
         return torch.cat(tokens, dim=1).mul_(present).relu_(), present
 
@@ -112,9 +117,10 @@ class AttentionNetwork(nn.Module):
         sparse = (
             [self.sparse_only, True] if auxiliary and self.has_auxiliary else [self.sparse_only]
         )
-        read = self._fused if suits_kernels(inputs.features, self.flat_size) else self._plain
+        fused = suits_kernels(inputs.features, self.flat_size) and self.entities.fits(inputs)
+        read = self._fused if fused else self._plain
         shares, encoded = read(inputs, head.flatten(1), sparse)
-        hidden, state = self.trunk(encoded, recur, skip=1)
+        hidden, state = self.trunk(encoded, recur, skip=2)
         q = self.aim(linear(hidden, for_history, self.head.bias), inputs.features, hidden)
         acting, *second = q + shares
         return Utilities(acting, hidden, state, *second)
@@ -133,7 +139,7 @@ class AttentionNetwork(nn.Module):
             encoder.present(inputs.obs),
             encoder.slots,
             head.new_tensor([self.sparse_gain * kind for kind in sparse]),
-            encoder.table(inputs.features.shape[1]),
+            encoder.table(),
             self.pairing(),
             head,
             first.weight,

@@ -42,7 +42,12 @@ def read_traffic(path: Path, topology: Topology, router_order: Sequence[str] = (
 def _fingerprint(path: Path) -> tuple[bytes, ...]:
     files = [file for file in matrix_files(path) if file.is_file()]
     check_size(path, sum(file.stat().st_size for file in files), limits.MAX_TRAFFIC_BYTES)
-    return tuple(hashlib.sha256(file.read_bytes()).digest() for file in files)
+    return tuple(map(_digest, files))
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @lru_cache(maxsize=2)

@@ -149,7 +149,7 @@ def test_stacked_agents_equal_a_plain_loop(agent, kind, features, changes, monke
     settings = {"tau": 0.3, "logit_penalty": 0.1, "actor_lr": 1e-2, "critic_lr": 1e-2} | changes
     algorithm = build(agent, SPECS[kind], features=features, **settings)
     gumbel = -torch.empty(32, 3, 5).exponential_().log()
-    monkeypatch.setattr(algorithm, "_gumbel", lambda _: gumbel)
+    monkeypatch.setattr("marl_zoo.agents.maddpg.algorithm.gumbel_noise", lambda *_: gumbel)
     plain = PlainTeam(algorithm, features, gumbel)
     for seed in range(3):
         batch = random_batch(algorithm.spec, seed=seed)

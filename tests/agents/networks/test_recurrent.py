@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 
+from marl_zoo.agents.networks.layers import mlp
 from marl_zoo.agents.networks.products import Linear
 from marl_zoo.agents.networks.recurrent import Gru
 
@@ -59,3 +60,28 @@ def test_linear_equals_torchs(rows, inputs, outputs, bias):
     expected = nn.functional.linear(wide[..., 2:], layer.weight, layer.bias)
     found = layer(wide[..., 2:]).mul_(1)
     assert_same_with_gradients(found, expected, [wide, *layer.parameters()])
+
+
+def test_wrong_sizes_are_refused_on_every_route(route):
+    gru, rows = Gru(7, 20), torch.zeros(53, 7)
+    for mistake in (
+        lambda: Linear(6, 4)(rows),
+        lambda: Linear(8, 4)(rows),
+        lambda: gru.step(rows, torch.zeros(52, 20)),
+        lambda: gru.step(rows, torch.zeros(53, 21)),
+        lambda: gru.step(rows[:, :6], torch.zeros(53, 20)),
+    ):
+        with pytest.raises(RuntimeError):
+            mistake()
+
+
+def test_the_unroll_takes_float64(route):
+    gru, inputs = Gru(3, 8), torch.randn(5, 3)
+    single = gru.unroll(inputs, [3, 2])
+    torch.testing.assert_close(gru.double().unroll(inputs.double(), [3, 2]).float(), single)
+
+
+def test_a_perceptron_runs_whatever_is_put_in_it(route):
+    layers, inputs = mlp(4, 8, 8, 2).extend([nn.Tanh(), nn.LayerNorm(2)]), torch.randn(9, 4)
+    layers[1] = nn.GELU()
+    torch.testing.assert_close(layers(inputs), nn.Sequential(*layers)(inputs))

@@ -105,6 +105,13 @@ def test_the_kernels_equal_torch_on_real_observations(env, sharpness, route):
     )
 
 
+def test_observations_get_their_gradient_at_any_batch_size():
+    policy = make_algorithm("s2rl_vdn").policy
+    obs = next(transitions(policy.spec, 300, 1))[0].obs.requires_grad_()
+    values = (policy.utilities(obs[:n], policy.initial_memory(n))[0][0].sum() for n in (1, 300))
+    torch.testing.assert_close(*(torch.autograd.grad(value, obs) for value in values))
+
+
 def test_the_ablations_each_keep_one_branch(route):
     full, dense, sparse = (
         make_algorithm("s2rl_vdn", **changes)

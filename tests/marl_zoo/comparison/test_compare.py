@@ -16,7 +16,7 @@ from marl_zoo import Evaluator, compare, load, loading, train
 from marl_zoo.agents.catalog import AGENTS
 from marl_zoo.comparison import local, report, runner
 from marl_zoo.comparison.board import exclusive
-from marl_zoo.comparison.results import find_results
+from marl_zoo.comparison.discovery import find_results
 from tests.marl_zoo.comparison.support import LINKS, TINY, assert_same_results, stamps, words
 
 PLAN = """
