@@ -65,6 +65,8 @@ class Algorithm(nn.Module, Trainable):
     """
 
     policy: Policy
+    repeats_itself: ClassVar[bool] = False
+    """Whether `update` does the same operations on all batches of one shape."""
 
     def __init__(
         self,
@@ -104,8 +106,10 @@ class Algorithm(nn.Module, Trainable):
 
     @property
     def taped(self) -> bool:
-        """Whether a CPU may repeat a recording of `update`: its operations must never vary."""
-        return False
+        """Whether a CPU may repeat a recording of `update`."""
+        # A user's subclass or part may keep state in Python, which a recording would freeze.
+        ours = (part.__module__.startswith(("marl_zoo.", "torch.")) for part in self.modules())
+        return self.repeats_itself and all(ours)
 
     def after_update(self) -> None:
         """Do what depends on the count of `updates`, which a captured `update` cannot see."""

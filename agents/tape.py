@@ -17,6 +17,8 @@ from marl_zoo.agents.nested import map_tensors, tensors_in
 
 MAX_BYTES = 128 << 20
 """Work that makes more than this gains little, and recording it would hold all of it at once."""
+PATIENCE = 3
+"""Recording costs many calls, so it is not for shapes that agree by chance."""
 
 Binder = Callable[..., Callable[[], object]]
 """Takes the arguments of a call, and returns that call, ready to be made any number of times."""
@@ -159,35 +161,36 @@ def _involves_python(operation: Any, arguments: Any) -> bool:
 class Taped:
     """Stands in for a function of nested tensors, and gives the same results to the last bit.
 
-    The function must do the same operations at every call after its first, and keep its state
-    in tensors that it changes in place. The results carry no gradients, and the next call
-    overwrites them. Work that is large, or that reads a value into Python, just runs directly.
+    After its first call, the function must do the same operations whenever its tensors have the
+    same shapes and its other arguments are equal, and keep its state in tensors that it changes
+    in place. It is recorded once such arguments have come `PATIENCE` times in a row. The results
+    carry no gradients, and the next call may overwrite them. Work that is large, or that reads a
+    value into Python, just runs directly.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.warm = False
-        self.recorded_with: Any = None
+        self.setup: Any = None
+        self.streak = 0
         self.calls: list[Callable[[], object]] = []
 
     def __call__(self, *arguments: Any) -> Any:
-        given = tensors_in(arguments)
-        setup = torch.get_num_threads(), [each.shape for each in given]
-        if self.warm and setup != self.recorded_with:
+        setup = torch.get_num_threads(), map_tensors(Tensor.size, arguments)
+        if setup != self.setup:
+            self.setup, self.streak, self.calls = setup, 0, []
+        self.streak += 1
+        if self.streak == PATIENCE:
             self._record(arguments)
-            self.recorded_with = setup
         elif self.calls:
             with torch.inference_mode():
-                torch._foreach_copy_(self.inputs, given)
+                torch._foreach_copy_(self.inputs, tensors_in(arguments))
                 for call in self.calls:
                     call()
         else:
-            self.warm = True
             return self.function(*arguments)
         return self.results
 
     def _record(self, arguments: Any) -> None:
-        self.calls, self.recorded_with = [], None
         arguments = map_tensors(torch.clone, arguments)
         self.inputs = tensors_in(arguments)
         with _Tape() as tape, _ExportWatch(tape):

@@ -39,6 +39,7 @@ class Maddpg(Algorithm):
 
     Config = MaddpgConfig
     action_kinds = ("box", "splits", "discrete")
+    repeats_itself = True
     config: MaddpgConfig
     policy: Actors
     reward_power: Tensor
@@ -84,11 +85,6 @@ class Maddpg(Algorithm):
             "critic": make_optimizer(self.trained["critic"], config.critic_lr),
         }
         self.noise = config.noise
-
-    @property
-    def taped(self) -> bool:
-        # A user's subclass, critic or features may keep state in Python, which a tape would freeze.
-        return all(part.__module__.startswith(("marl_zoo.", "torch.")) for part in self.modules())
 
     def make_replay(self) -> TransitionReplay:
         return TransitionReplay(self.spec, self.config, self.device)
@@ -172,7 +168,7 @@ class Maddpg(Algorithm):
     ) -> tuple[Situation, Tensor, Tensor]:
         """The situation normalised, and the actors' logits and differentiable actions [B, N, A]."""
         now = now._replace(obs=self.policy.normalise(now.obs))
-        logits = self.policy.logits(now.obs, actors)
+        logits = self.policy.logits(now.obs, actors).contiguous()
         if self.spec.action_kind == "discrete":
             # Straight-through Gumbel-softmax: one-hot in value, soft in gradient.
             scores = masked_logits(logits + gumbel_noise(logits, self.generator), now.action_mask)

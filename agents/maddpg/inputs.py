@@ -86,7 +86,8 @@ class RawReader(Reader):
         columns = spec.real_actions().flatten().nonzero().flatten()
         owned = columns // spec.action_size == torch.arange(spec.n_agents).view(-1, 1, 1)
         radius = space.radius if space.kind == "box" else torch.ones_like(self.middle)
-        scale = torch.where(radius > 0, 1 / radius, 0)
+        # Row i has agent i's factors, in its own columns.
+        scale = torch.block_diag(*torch.where(radius > 0, 1 / radius, 0))
         for name, table in {"columns": columns, "owned": owned.float(), "scale": scale}.items():
             self.register_buffer(name, table, persistent=False)
         self.action_size = len(columns)
@@ -104,7 +105,7 @@ class RawReader(Reader):
         return self._flat(inputs.teammate_action, inputs.now) * (1 - self.owned)
 
     def _flat(self, action: Tensor, now: Situation) -> Tensor:
-        flat = ((action - self.middle) * (self.scale * now.alive.unsqueeze(-1))).flatten(1)
+        flat = (action - self.middle).flatten(1) * (now.alive.float() @ self.scale)
         return flat if flat.shape[1] == self.action_size else flat.index_select(1, self.columns)
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
 
 OptimizerName = Literal["adam", "rmsprop"]
 
@@ -70,12 +69,13 @@ class _RMSprop(_LeanOptimizer):
 
     def _apply(self, group: dict[str, Any], *tensors: list[Tensor]) -> None:
         parameters, gradients, squares, steps = tensors
-        rmsprop(
-            parameters, gradients, squares, [], [], steps,
-            foreach=True, lr=group["lr"], eps=group["eps"], alpha=0.99,
-            weight_decay=0, momentum=0, centered=False,
-            capturable=isinstance(group["lr"], Tensor) and group["lr"].is_cuda,
-        )  # fmt: skip
+        # Torch's own would read a learning rate that is a tensor back into Python.
+        torch._foreach_add_(steps, 1)
+        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - 0.99)
+        spreads = torch._foreach_sqrt(squares)
+        torch._foreach_add_(spreads, group["eps"])
+        torch._foreach_mul_(spreads, -1 / group["lr"])
+        torch._foreach_addcdiv_(parameters, gradients, spreads)
 
 
 def make_optimizer(

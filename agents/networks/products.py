@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_HAS_VECTORS = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+# With AVX2, torch's library catches up once every side of a product is long.
+_SHORTEST_SIDE = {"AVX512": math.inf, "AVX2": 128}.get(torch.backends.cpu.get_cpu_capability(), 0)
 # The fewest multiplications that repay the kernel's overhead, without and with gradients.
 _KERNEL_SIZE = 700_000
 _GRADIENT_SIZE = 2_000_000
@@ -18,13 +19,12 @@ _GRADIENT_SIZE = 2_000_000
 
 def suits_kernels(inputs: Tensor, columns: int, least: int | None = None) -> bool:
     """Whether work like a product of `inputs` with so many `columns` should go to a kernel."""
-    return (
-        not torch.compiler.is_compiling()
-        and inputs.is_cpu
-        and inputs.dtype == torch.float32
-        # Narrow products cost as much as those that fill a vector register.
-        and inputs.numel() * max(columns, 16) >= (least or _KERNEL_SIZE)
-    )
+    if torch.compiler.is_compiling() or not inputs.is_cpu or inputs.dtype != torch.float32:
+        return False
+    depth = inputs.shape[-1]
+    # Thin products cost as much as those that fill a vector register.
+    work = depth and inputs.numel() // depth * max(depth, 8) * max(columns, 16)
+    return work >= (least or _KERNEL_SIZE)
 
 
 def _with_unit_steps(tensor: Tensor) -> Tensor:
@@ -38,7 +38,8 @@ def multiply(
     columns = right.shape[-1]
     # The kernel checks no bounds, so torch is left to refuse or broadcast unequal sizes.
     fits = (*left.shape[:-2], left.shape[-1]) == right.shape[:-1]
-    if not (_HAS_VECTORS and fits and suits_kernels(left, columns)):
+    wins = suits_kernels(left, columns) and min(*left.shape[-2:], columns) <= _SHORTEST_SIDE
+    if not (wins and fits):
         return _plain(left, right, start, relu)
     # Imported here so that small networks do not load Numba.
     from marl_zoo.agents.networks.product_kernel import add_products

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
@@ -47,8 +48,8 @@ class Gru(nn.GRU):
         return suits_kernels(inputs, columns) and inputs.shape[1:] == (self.input_size,)
 
     def _fused(self, inputs: Tensor, initial: Tensor, batch_sizes: Sequence[int]) -> Tensor:
-        tensors = torch.tensor(batch_sizes), inputs.contiguous(), initial.contiguous()
-        states: Tensor = _FusedGru.apply(*tensors, *self._weights, torch.is_grad_enabled())  # type: ignore[no-untyped-call]
+        given = np.array(batch_sizes), inputs.contiguous(), initial.contiguous()
+        states: Tensor = _FusedGru.apply(*given, *self._weights, torch.is_grad_enabled())  # type: ignore[no-untyped-call]
         return states
 
 
@@ -56,7 +57,7 @@ class _FusedGru(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        sizes: Tensor,
+        sizes: Any,
         inputs: Tensor,
         initial: Tensor,
         input_weight: Tensor,
@@ -76,7 +77,8 @@ class _FusedGru(torch.autograd.Function):
         biases = torch.stack([input_bias, state_bias])
         scratch = inputs.new_empty(parts, BLOCK, 3 * size)
         forward(sizes, inputs, initial, *weights, biases, scratch, gates, states, keep_gates)
-        ctx.save_for_backward(sizes, inputs, initial, input_weight, state_weight, gates, states)
+        ctx.sizes = sizes
+        ctx.save_for_backward(inputs, initial, input_weight, state_weight, gates, states)
         return states
 
     @staticmethod
@@ -85,12 +87,12 @@ class _FusedGru(torch.autograd.Function):
         from marl_zoo.agents.networks.gru_kernels import BLOCK, backward
 
         saved, parts = ctx.saved_tensors, torch.get_num_threads()
-        _, inputs, initial, input_weight, state_weight, _, _ = saved
+        inputs, initial, input_weight, state_weight, _, _ = saved
         width = len(state_weight)
         d_rows = torch.empty_like(inputs), torch.zeros_like(initial)
         shapes = input_weight.shape, state_weight.shape, (2, width)
         d_parameters = [inputs.new_zeros(parts, *shape) for shape in shapes]
         scratch = inputs.new_empty(parts, 2, BLOCK, width)
-        backward(*saved, d_states.contiguous(), scratch, *d_rows, *d_parameters)
+        backward(ctx.sizes, *saved, d_states.contiguous(), scratch, *d_rows, *d_parameters)
         *d_weights, d_biases = (each.sum(0) for each in d_parameters)
         return None, *d_rows, *d_weights, *d_biases, None

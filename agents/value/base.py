@@ -42,6 +42,7 @@ class ValueAlgorithm(Algorithm):
 
     Config = ValueConfig
     action_kinds = ("discrete",)
+    repeats_itself = True
     config: ValueConfig
     policy: QPolicy
 

@@ -5,12 +5,14 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from marl_zoo.agents import tape
+from marl_zoo.agents.catalog import find_agent
 from marl_zoo.agents.cuda_graphs import keep_learning_rates_on_device
-from marl_zoo.agents.maddpg.algorithm import Maddpg
 from marl_zoo.agents.maddpg.critics.dense import DenseCritic
 from marl_zoo.agents.tape import Taped
 from marl_zoo.envs.devices import torch_threads
 from tests.tiny import small_trainer
+
+PYMARL = {"recurrent": True, "optimizer": "rmsprop"}
 
 
 def counted(function):
@@ -31,22 +33,26 @@ def counted(function):
         ("maddpg", "cooperative_navigation", {"batch_size": 256}, 3),
         ("ps_maddpg", "smac_sim_3m", {}, 1),  # draws random numbers
         ("khead_maddpg", "predator_prey", {}, 1),
+        ("qmix", "cooperative_navigation", PYMARL, 1),
+        ("qmix", "cooperative_navigation", PYMARL, 3),
+        *((agent, "cooperative_navigation", {}, 1) for agent in ("qplex", "qtran", "cw_qmix")),
     ],
 )
 def test_taped_training_equals_direct_training(agent, env, changes, threads, monkeypatch):
-    update = counted(Maddpg.update)
-    monkeypatch.setattr(Maddpg, "update", update)
+    kind = find_agent(agent).trainable
+    update = counted(kind.update)
+    monkeypatch.setattr(kind, "update", update)
     states = []
     for taped in (True, False):
         if not taped:
-            monkeypatch.setattr(Maddpg, "taped", False)
+            monkeypatch.setattr(kind, "repeats_itself", False)
         learner = small_trainer(agent, env, changes=changes).learner
         keep_learning_rates_on_device(learner.algorithm)  # so that both sides round them alike
         metrics, update.calls = [], 0
         with torch_threads(threads):
             while len(metrics) < 8:
                 metrics += learner.advance(2000)
-        assert update.calls == (2 if taped else len(metrics))
+        assert update.calls == (tape.PATIENCE if taped else len(metrics))
         states.append((learner.algorithm.state_dict(), metrics))
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
@@ -84,7 +90,7 @@ def test_a_change_in_mid_run_takes_effect(change):
         while algorithm.updates < 4:
             learner.advance(2000)
         change(algorithm)
-        while algorithm.updates < 8:
+        while algorithm.updates < 10:
             learner.advance(2000)
         states.append((algorithm.state_dict(), [each.grad for each in algorithm.parameters()]))
     torch.testing.assert_close(*states, rtol=0, atol=0)
@@ -92,7 +98,8 @@ def test_a_change_in_mid_run_takes_effect(change):
 
 def test_another_shape_is_recorded_anew():
     taped = Taped(lambda x: x.sum())
-    assert [float(taped(torch.ones(size))) for size in (3, 3, 3, 1, 1, 4)] == [3, 3, 3, 1, 1, 4]
+    sizes = [3] * 5 + [1] * 5 + [3, 4]
+    assert [float(taped(torch.ones(size))) for size in sizes] == sizes
 
 
 def test_views_state_and_reused_memory():
@@ -112,7 +119,7 @@ def test_views_state_and_reused_memory():
     taped = Taped(function)
     for x in torch.randn(6, 4, 3):
         torch.testing.assert_close(taped({"x": x}), direct({"x": x}), rtol=0, atol=0)
-    assert function.calls == 2
+    assert function.calls == tape.PATIENCE
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_products_and_gradients(route, relu, stack, rows, depth, columns):
 
 
 def test_threads_do_not_change_the_kernels_sums(monkeypatch):
-    monkeypatch.setattr(products, "_HAS_VECTORS", True)
+    monkeypatch.setattr(products, "_SHORTEST_SIDE", np.inf)
     left, right = torch.randn(3, 301, 140), torch.randn(3, 140, 70)
     alone = products.multiply(left, right)
     for threads in (2, 5):
