@@ -24,6 +24,24 @@ Binder = Callable[..., Callable[[], object]]
 """Takes the arguments of a call, and returns that call, ready to be made any number of times."""
 
 aten = torch.ops.aten
+# Torch's own bindings take a third of the time of a call by schema, and for these take the same
+# arguments.
+_BINDINGS: dict[Any, Callable[..., Tensor]] = {
+    aten.add.Tensor: torch.add,
+    aten.addmm.default: torch.addmm,
+    aten.amax.default: torch.amax,
+    aten.baddbmm.default: torch.baddbmm,
+    aten.bmm.default: torch.bmm,
+    aten.clamp_min.default: torch.clamp_min,
+    aten.div.Tensor: torch.div,
+    aten.gather.default: torch.gather,
+    aten.lerp.Tensor: torch.lerp,
+    aten.linalg_vector_norm.default: torch.linalg.vector_norm,
+    aten.mm.default: torch.mm,
+    aten.mul.Tensor: torch.mul,
+    aten.sub.Tensor: torch.sub,
+    aten.sum.dim_IntList: torch.sum,
+}
 
 
 class _Step(NamedTuple):
@@ -102,8 +120,12 @@ class _Tape(TorchDispatchMode):
             self.add(partial, operation._op, *arguments, **keywords)
         elif not fresh or "empty" in operation.name():
             return
+        elif operation in (aten.new_zeros.default, aten.zeros_like.default, aten.ones_like.default):
+            self.add(partial, Tensor.fill_, result, int(operation is aten.ones_like.default))
         elif operation in (aten.clone.default, aten._to_copy.default):
             self.add(partial, Tensor.copy_, result, arguments[0])
+        elif operation in _BINDINGS:
+            self.add(partial, _BINDINGS[operation], *arguments, **keywords, out=result)
         elif form := _writing_form(operation):
             writer, names = form
             outputs = dict(zip(names, result if names[1:] else [result], strict=True))
