@@ -18,7 +18,7 @@ def test_a_model_scores_what_its_card_says(card, monkeypatch):
     # The return alone is checked, which spares the linear programmes.
     monkeypatch.setattr("marl_zoo.envs.routing.env.RoutingEnv.episode_metrics", lambda _: {})
     policy = marl_zoo.load(card["agent"], card["env"])
-    suited = ENVS[card["env"]].env_class.Config.suiting([policy.spec.action_kind])
+    suited = ENVS[card["env"]].suited([policy.spec.action_kind], {})
     evaluator = Evaluator(card["env"], suited, seed=card["evaluation_seed"])
     assert evaluator.env.spec.version == card["env_version"]
     # Another processor rounds differently, which can turn single episodes.
