@@ -71,7 +71,7 @@ def _chance(chance: Estimate) -> list[str]:
 
 
 def bracket(interval: tuple[float, float], decimals: int) -> str:
-    return f"[{interval[0]:.{decimals}f}, {interval[1]:.{decimals}f}]"
+    return f"[{interval[0]:z.{decimals}f}, {interval[1]:z.{decimals}f}]"
 
 
 def markdown_text(text: str) -> str:
