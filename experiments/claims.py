@@ -1,0 +1,41 @@
+"""Judging a claim from the kept results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from experiments.verdicts import MARGINS, Lead, Verdict, lead, of_all
+from marl_zoo.comparison.standings import Task
+from marl_zoo.comparison.tables import bracket
+
+Pair = tuple[str, str]
+
+
+class Finding(NamedTuple):
+    figures: str
+    verdict: Verdict
+
+
+def judge(
+    task: Task | None, pairs: Sequence[Pair], rule: Callable[[Lead], Verdict] = Lead.beats
+) -> Finding:
+    """Whether the first of each pair of labels `beats`, or `keeps_up` with, the second."""
+    if task is None:
+        return Finding("not run", Verdict.UNDECIDED)
+    no_wins = task.metric == "win_rate" and all(
+        entry.estimate.value < MARGINS["win_rate"] for entry in task.learned
+    )
+    metric = "return" if no_wins else task.metric
+    samples = {entry.label: replace(entry, metric=metric).sample for entry in task.entries}
+    leaders, rivals = (set(side) for side in zip(*pairs, strict=True))
+    decimals, lines, verdicts = 1 if metric == "return" else 3, [], []
+    for ours, theirs in pairs:
+        played = ours in samples and theirs in samples
+        found = lead(samples[ours], samples[theirs], metric) if played else None
+        verdicts.append(rule(found) if found else Verdict.UNDECIDED)
+        name = theirs if len(leaders) == 1 else ours if len(rivals) == 1 else f"{ours} on {theirs}"
+        figure = "too few seeds"
+        if found:
+            figure = f"{found.value:+z.{decimals}f} {bracket((found.low, found.high), decimals)}"
+        lines.append(f"`{name}` {figure}")
+    return Finding("<br>".join(lines + ["(returns)"] * no_wins), of_all(verdicts))

@@ -1,0 +1,9 @@
+# One recipe and one output head, so that only the attention differs. The steps are the paper's.
+label: S2RL's main claim
+seeds: 3
+n_timesteps: 5_000_000
+agents:
+  - qmix
+  - {label: dense attention, agent: s2rl_qmix, hyperparams: {aux_weight: 0}}
+  - s2rl_qmix
+envs: [smac_sim_6h_vs_8z]
