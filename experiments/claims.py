@@ -34,7 +34,7 @@ def judge(
         found = lead(samples[ours], samples[theirs], metric) if played else None
         verdicts.append(rule(found) if found else Verdict.UNDECIDED)
         name = theirs if len(leaders) == 1 else ours if len(rivals) == 1 else f"{ours} on {theirs}"
-        figure = "too few seeds"
+        figure = "too few seeds" if played else "not run"
         if found:
             figure = f"{found.value:+z.{decimals}f} {bracket((found.low, found.high), decimals)}"
         lines.append(f"`{name}` {figure}")
