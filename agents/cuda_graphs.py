@@ -34,7 +34,8 @@ class GraphedUpdate:
                 self._capture(batch)
             torch._foreach_copy_(self.inputs, tensors_in(batch))
             self.graph.replay()
-        return {name: value.clone() for name, value in self.metrics.items()}
+        metrics: Metrics = map_tensors(torch.clone, self.metrics)
+        return metrics
 
     def _warm_up(self, batch: Any) -> Metrics:
         keep_learning_rates_on_device(self.algorithm)

@@ -48,7 +48,8 @@ class Actors(Policy):
                 parameter.mul_(OUTPUT_GAIN)
 
     def normalise(self, obs: Tensor) -> Tensor:
-        return obs if self.normaliser is None else self.normaliser.forward(obs)
+        normalised: Tensor = obs if self.normaliser is None else self.normaliser(obs)
+        return normalised
 
     def logits(self, normalised_obs: Tensor, network: nn.Module | None = None) -> Tensor:
         """From [B, N, O] to unbounded scores [B, N, A], by our own network or a copy of it."""
