@@ -72,6 +72,12 @@ tuned:
   smac_sim_3s_vs_5z:
     n_timesteps: 3_500_000
     update_interval: 384
+  # The paper's longer exploration of the super-hard maps.
+  smac_sim_6h_vs_8z: &super_hard
+    epsilon_steps: 500_000
+  smac_sim_corridor: *super_hard
+  smac_sim_3s5z_vs_3s6z: *super_hard
+  smac_sim_5s10z: *super_hard
   cooperative_navigation: &particles
     n_timesteps: 3_000_000
     num_envs: 512
