@@ -16,17 +16,22 @@ class Finding(NamedTuple):
     verdict: Verdict
 
 
+def by_return_without_wins(task: Task) -> Task:
+    """Win rates near zero tell agents apart no better than chance."""
+    best = max(entry.estimate.value for entry in task.learned)
+    if task.metric != "win_rate" or best >= MARGINS["win_rate"]:
+        return task
+    entries = [replace(entry, metric="return") for entry in task.entries]
+    return replace(task, metric="return", entries=entries)
+
+
 def judge(
     task: Task | None, pairs: Sequence[Pair], rule: Callable[[Lead], Verdict] = Lead.beats
 ) -> Finding:
     """Whether the first of each pair of labels `beats`, or `keeps_up` with, the second."""
     if task is None:
         return Finding("not run", Verdict.UNDECIDED)
-    no_wins = task.metric == "win_rate" and all(
-        entry.estimate.value < MARGINS["win_rate"] for entry in task.learned
-    )
-    metric = "return" if no_wins else task.metric
-    samples = {entry.label: replace(entry, metric=metric).sample for entry in task.entries}
+    metric, samples = task.metric, {entry.label: entry.sample for entry in task.entries}
     leaders, rivals = (set(side) for side in zip(*pairs, strict=True))
     decimals, lines, verdicts = 1 if metric == "return" else 3, [], []
     for ours, theirs in pairs:
@@ -38,4 +43,4 @@ def judge(
         if found:
             figure = f"{found.value:+z.{decimals}f} {bracket((found.low, found.high), decimals)}"
         lines.append(f"`{name}` {figure}")
-    return Finding("<br>".join(lines + ["(returns)"] * no_wins), of_all(verdicts))
+    return Finding("<br>".join(lines), of_all(verdicts))

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import jinja2
 import numpy as np
 
-from experiments.claims import judge
+from experiments.claims import by_return_without_wins, judge
 from experiments.records import DATA, HERE, PLANS, read_tasks
 from experiments.verdicts import Lead
-from marl_zoo.comparison.figures import choose_looks, learning_curves
+from marl_zoo.comparison.figures import choose_looks, count_seeds, learning_curves
 from marl_zoo.comparison.standings import Task
 from marl_zoo.figure_style import encode, paper_style
 from marl_zoo.storage import slug
@@ -18,7 +18,11 @@ Results = Mapping[str, Mapping[str, Task]]
 
 
 def read_results() -> Results:
-    return {plan.stem: read_tasks(DATA / f"{plan.stem}.jsonl") for plan in PLANS.glob("*.yaml")}
+    kept = {plan.stem: read_tasks(DATA / f"{plan.stem}.jsonl") for plan in PLANS.glob("*.yaml")}
+    return {
+        plan: {env: by_return_without_wins(task) for env, task in tasks.items()}
+        for plan, tasks in kept.items()
+    }
 
 
 def text(results: Results) -> str:
@@ -53,7 +57,7 @@ def scores(tasks: Sequence[Task]) -> str:
             if entry.label == label:
                 spread = (np.mean(entry.scores), min(entry.scores), max(entry.scores))
                 mean, low, high = (f"{x:.{1 if task.metric == 'return' else 3}f}" for x in spread)
-                return mean if entry.fixed else f"{mean} ({low} to {high})"
+                return mean if len(entry.scores) == 1 else f"{mean} ({low} to {high})"
         return ""
 
     labels = dict.fromkeys(entry.label for task in tasks for entry in task.entries)
@@ -65,5 +69,4 @@ def scores(tasks: Sequence[Task]) -> str:
 def _heading(task: Task) -> str:
     runs = [result for entry in task.learned for result in entry.results]
     steps = max(result.cost["steps"] for result in runs)
-    seeds = min(len(entry.results) for entry in task.learned)
-    return f"{task.label}<br>{task.metric_name}; {seeds} seeds of {steps:,} steps"
+    return f"{task.label}<br>{task.metric_name}; {count_seeds(task.learned)} of {steps:,} steps"

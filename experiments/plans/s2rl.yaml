@@ -6,4 +6,6 @@ agents:
   - qmix
   - {label: dense attention, agent: s2rl_qmix, hyperparams: {aux_weight: 0}}
   - s2rl_qmix
+  - attack_closest
+  - random
 envs: [smac_sim_6h_vs_8z]

@@ -75,7 +75,7 @@ def learning_curves(task: Task, looks: Looks, against: str) -> Figure:
     height = 0.9 + sum(0.19 + 0.13 * label.count("\n") for label in labels)
     figure.set_size_inches(WIDTH, max(3.0, height))
     axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0.2)
-    seeds = _seeds(task.learned)
+    seeds = count_seeds(task.learned)
     add_footnote(figure, f"Median and 25–75% band of {seeds}; {task.direction}.", *notes([task]))
     return figure
 
@@ -94,7 +94,7 @@ def _time_unit(seconds: float) -> tuple[str, int]:
     return ("minutes", 60) if seconds > 300 else ("seconds", 1)
 
 
-def _seeds(entries: Iterable[Entry]) -> str:
+def count_seeds(entries: Iterable[Entry]) -> str:
     counts = sorted({len(entry.results) for entry in entries})
     if len(counts) > 1:
         return f"{counts[0]} to {counts[-1]} seeds"

@@ -4,8 +4,8 @@ from statistics import fmean, variance
 import pytest
 
 from experiments import page
-from experiments.claims import judge
-from experiments.records import HERE, collect, read_plan, read_tasks
+from experiments.claims import by_return_without_wins, judge
+from experiments.records import HERE, KEPT, collect, read_plan, read_tasks
 from experiments.verdicts import Lead, Verdict, lead, of_all
 from marl_zoo.agents.catalog import AGENTS, find_agent
 from marl_zoo.comparison.plan import Plan
@@ -69,6 +69,22 @@ def test_a_claim_needs_every_rival():
     assert of_all([HOLDS, HOLDS]) == HOLDS
     assert of_all([HOLDS, UNDECIDED]) == UNDECIDED
     assert of_all([UNDECIDED, FAILS, HOLDS]) == FAILS
+
+
+@pytest.mark.parametrize(("wins", "figure"), [(0.04, "`vdn` +4.0 ["), (0.06, "`vdn` +0.060 [")])
+def test_returns_are_compared_until_an_agent_wins(tmp_path, wins, figure):
+    scores = {"qmix": [(wins, 13), (wins, 14), (wins, 15)], "vdn": [(0, 9), (0, 10), (0, 11)]}
+    records = [
+        dict.fromkeys(KEPT, "")
+        | {"run": "", "seed": seed, "curve": {}}
+        | {"labels": {"agent": agent, "env": "map", "kind": "learned"}}
+        | {"test": {"episodes": 100, "win_rate": win_rate, "return": earned}}
+        for agent, runs in scores.items()
+        for seed, (win_rate, earned) in enumerate(runs)
+    ]
+    (file := tmp_path / "kept.jsonl").write_text("\n".join(map(json.dumps, records)))
+    task = by_return_without_wins(read_tasks(file)["map"])
+    assert judge(task, [("qmix", "vdn")]).figures.startswith(figure)
 
 
 def test_kept_results_add_up_over_studies_and_never_mix_settings(tmp_path):
