@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from experiments.verdicts import MARGINS, Lead, Verdict, lead, of_all
+from marl_zoo.comparison.results import Result
 from marl_zoo.comparison.standings import Task
 from marl_zoo.comparison.tables import bracket
 
@@ -23,6 +25,17 @@ def by_return_without_wins(task: Task) -> Task:
         return task
     entries = [replace(entry, metric="return") for entry in task.entries]
     return replace(task, metric="return", entries=entries)
+
+
+def over_training(task: Task) -> Task:
+    """With each run scored by its mean validation score, which rewards learning early."""
+
+    def averaged(result: Result) -> Result:
+        mean = fmean(row[task.metric] or 0 for row in result.rows)
+        return replace(result, test={task.metric: mean})
+
+    entries = [replace(entry, results=[*map(averaged, entry.results)]) for entry in task.learned]
+    return replace(task, entries=entries)
 
 
 def judge(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import jinja2
 import numpy as np
 
-from experiments.claims import by_return_without_wins, judge
+from experiments.claims import by_return_without_wins, judge, over_training
 from experiments.records import DATA, HERE, PLANS, read_tasks
 from experiments.verdicts import Lead
 from marl_zoo.comparison.figures import choose_looks, count_seeds, learning_curves
@@ -33,7 +33,8 @@ def text(results: Results) -> str:
         keep_trailing_newline=True,
     )
     template = environment.from_string((HERE / "results.md.jinja").read_text("utf-8"))
-    return template.render(results=results, judge=judge, Lead=Lead, scores=scores, picture=picture)
+    helpers = {each.__name__: each for each in (judge, over_training, Lead, scores, picture)}
+    return template.render(results=results, **helpers)
 
 
 def picture(plan: str, task: Task) -> str:

@@ -4,7 +4,7 @@ from statistics import fmean, variance
 import pytest
 
 from experiments import page
-from experiments.claims import by_return_without_wins, judge
+from experiments.claims import by_return_without_wins, judge, over_training
 from experiments.records import HERE, KEPT, collect, read_plan, read_tasks
 from experiments.verdicts import Lead, Verdict, lead, of_all
 from marl_zoo.agents.catalog import AGENTS, find_agent
@@ -71,20 +71,30 @@ def test_a_claim_needs_every_rival():
     assert of_all([UNDECIDED, FAILS, HOLDS]) == FAILS
 
 
-@pytest.mark.parametrize(("wins", "figure"), [(0.04, "`vdn` +4.0 ["), (0.06, "`vdn` +0.060 [")])
-def test_returns_are_compared_until_an_agent_wins(tmp_path, wins, figure):
-    scores = {"qmix": [(wins, 13), (wins, 14), (wins, 15)], "vdn": [(0, 9), (0, 10), (0, 11)]}
+def battles(folder, **runs):
+    """Each agent's seeds, as (win rate, return, validation win rates)."""
     records = [
         dict.fromkeys(KEPT, "")
-        | {"run": "", "seed": seed, "curve": {}}
+        | {"run": "", "seed": seed, "curve": {"win_rate": curve}}
         | {"labels": {"agent": agent, "env": "map", "kind": "learned"}}
         | {"test": {"episodes": 100, "win_rate": win_rate, "return": earned}}
-        for agent, runs in scores.items()
-        for seed, (win_rate, earned) in enumerate(runs)
+        for agent, seeds in runs.items()
+        for seed, (win_rate, earned, curve) in enumerate(seeds)
     ]
-    (file := tmp_path / "kept.jsonl").write_text("\n".join(map(json.dumps, records)))
-    task = by_return_without_wins(read_tasks(file)["map"])
+    (file := folder / "kept.jsonl").write_text("\n".join(map(json.dumps, records)))
+    return read_tasks(file)["map"]
+
+
+@pytest.mark.parametrize(("wins", "figure"), [(0.04, "`vdn` +4.0 ["), (0.06, "`vdn` +0.060 [")])
+def test_returns_are_compared_until_an_agent_wins(tmp_path, wins, figure):
+    qmix, vdn = [(wins, x, []) for x in (13, 14, 15)], [(0, x, []) for x in (9, 10, 11)]
+    task = by_return_without_wins(battles(tmp_path, qmix=qmix, vdn=vdn))
     assert judge(task, [("qmix", "vdn")]).figures.startswith(figure)
+
+
+def test_the_mean_over_training_tells_early_from_late(tmp_path):
+    task = battles(tmp_path, qmix=[(1, 20, [0, 1, 1, 1])], vdn=[(1, 20, [0, 0, 0, 1])])
+    assert [entry.scores for entry in over_training(task).entries] == [[0.75], [0.25]]
 
 
 def test_kept_results_add_up_over_studies_and_never_mix_settings(tmp_path):
