@@ -1,4 +1,5 @@
-# One recipe and one output head, so that only the attention differs. The steps are the paper's.
+# One recipe and one output head, so that only the attention and its entity embeddings differ.
+# The steps are the paper's.
 label: S2RL's main claim
 seeds: 3
 n_timesteps: 5_000_000
