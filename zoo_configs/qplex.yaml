@@ -1,14 +1,19 @@
 description: Duplex duelling value mixing
 extends: _value
 algorithm: marl_zoo.agents.value.q_learning:QLearning
-both:
-  mixer: qplex
 paper:
+  "*":
+    mixer: qplex
   matrix_game:
     n_timesteps: 210_000
     qplex_heads: 10
     qplex_head_layers: 3
 tuned:
+  "*":
+    mixer: qplex
+  # The plain mixer diverges in some seeds at these battles' learning rate.
+  "smac_sim*":
+    mixer: floored_qplex
   # Both agents must switch to the optimum at once, which takes many small, noisy updates.
   matrix_game:
     qplex_heads: 10

@@ -3,14 +3,21 @@
 from marl_zoo.agents.value.mixers.base import Mixer, chosen
 from marl_zoo.agents.value.mixers.independent import Independent
 from marl_zoo.agents.value.mixers.qmix import Qmix
-from marl_zoo.agents.value.mixers.qplex import Qplex
+from marl_zoo.agents.value.mixers.qplex import FlooredQplex, Qplex
 from marl_zoo.agents.value.mixers.vdn import Vdn
 from marl_zoo.envs.registry import Registry
 
 __all__ = ["MIXERS", "Mixer", "chosen", "register_mixer"]
 
 MIXERS: Registry[type[Mixer]] = Registry(
-    "mixer", {"independent": Independent, "vdn": Vdn, "qmix": Qmix, "qplex": Qplex}
+    "mixer",
+    {
+        "independent": Independent,
+        "vdn": Vdn,
+        "qmix": Qmix,
+        "qplex": Qplex,
+        "floored_qplex": FlooredQplex,
+    },
 )
 
 

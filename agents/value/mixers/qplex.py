@@ -35,6 +35,8 @@ class Qplex(Mixer):
     This equals the paper's Σ V + Σ λ A. As in the authors' code, no gradient passes through A.
     """
 
+    least_importance = 0.0
+
     def __init__(self, spec: EnvSpec, config: ValueConfig) -> None:
         super().__init__(spec, config)
         state, agents = spec.state_size, spec.n_agents
@@ -57,5 +59,16 @@ class Qplex(Mixer):
             * self.agent_gate(state).sigmoid()
             * self.action_gate(torch.cat([state, joint_action], dim=-1)).sigmoid()
         ).sum(1)
-        terms: Tensor = weight * utility + self.bias(state) + (importance - 1) * advantage
+        correction = (importance + (self.least_importance - 1)) * advantage
+        terms: Tensor = weight * utility + self.bias(state) + correction
         return terms.sum(-1, keepdim=True)
+
+
+class FlooredQplex(Qplex):
+    """QPLEX with λ > 1, which stays stable at high learning rates.
+
+    Q is trained as if λ were 1. Near λ = 0, a non-greedy action's Q no longer moves the value,
+    so its error never shrinks and it runs away.
+    """
+
+    least_importance = 1.0

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 import torch
 
+from marl_zoo.agents.catalog import find_agent
 from marl_zoo.agents.value.config import ValueConfig
 from marl_zoo.agents.value.mixers import MIXERS, Mixer, chosen, register_mixer
 from marl_zoo.envs.errors import UserError
@@ -48,14 +49,16 @@ def test_qmix_is_the_papers_two_layer_network(count, hypernet, mixing, route):
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
-def test_qplex_has_the_papers_value_and_the_authors_gradient():
+@pytest.mark.parametrize(("name", "floor"), [("qplex", 0), ("floored_qplex", 1)])
+def test_qplex_has_the_papers_value_and_the_authors_gradient(name, floor):
     q, mask, state = situation(30)
-    mixer = MIXERS["qplex"](SPEC, ValueConfig())
+    mixer = MIXERS[name](SPEC, ValueConfig())
     action = (torch.rand(mask.shape) * mask).argmax(-1)
     taken = torch.eye(5)[action]
     weight, best = mixer.weight(state).abs(), q.masked_fill(~mask, -torch.inf).amax(-1)
     gates = mixer.agent_gate(state), mixer.action_gate(torch.cat([state, taken.flatten(1)], 1))
     importance = (mixer.head_scale(state).abs() * gates[0].sigmoid() * gates[1].sigmoid()).sum(1)
+    importance += floor
     duelling = weight * best + mixer.bias(state) + importance * weight * (chosen(q, action) - best)
     value = mixer(q, action, mask, state)
     torch.testing.assert_close(value, duelling.sum(1, keepdim=True))
@@ -65,6 +68,26 @@ def test_qplex_has_the_papers_value_and_the_authors_gradient():
         torch.autograd.grad(value.sum(), leaves),
         torch.autograd.grad((weight * chosen(q, action)).sum(), leaves),
     )
+
+
+@pytest.mark.parametrize("agent", ["qplex", "s2rl_qplex"])
+@pytest.mark.parametrize(("preset", "settles"), [("tuned", True), ("paper", False)])
+def test_a_bad_actions_utility_settles_in_tuned_battles_though_the_gates_are_shut(
+    agent, preset, settles
+):
+    config = find_agent(agent).configure("smac_sim_3s_vs_5z", preset)
+    q, mask, state = situation(30)
+    mixer = MIXERS[config.mixer](SPEC, config).requires_grad_(False)
+    mixer.agent_gate.register_forward_hook(lambda _, __, logits: logits - 100)
+    mask = torch.ones_like(mask)
+    action = q.argmin(-1)
+    target = mixer(q, action, mask, state).detach() - 1
+    optimizer = torch.optim.Adam([q], lr=0.1)
+    for _ in range(300):
+        optimizer.zero_grad()
+        (loss := (mixer(q, action, mask, state) - target).square().mean()).backward()
+        optimizer.step()
+    assert loss.item() == pytest.approx(0 if settles else 1, abs=0.01)
 
 
 @pytest.mark.parametrize("agent", ["qmix", "s2rl_qmix"])
