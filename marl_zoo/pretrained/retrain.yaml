@@ -19,3 +19,6 @@ envs:
   - {env: smac_sim_3s5z, only: [qmix, qplex, s2rl_qmix]}
   - {env: smac_sim_3s_vs_5z, only: [qmix, vdn, qplex, s2rl_qmix, s2rl_vdn, s2rl_qplex]}
   - {env: smac_sim_6h_vs_8z, only: [s2rl_qmix]}
+  - {env: smac_sim_corridor, only: [s2rl_qmix], n_timesteps: 1_200_000}
+  - {env: smac_sim_3s5z_vs_3s6z, only: [s2rl_qmix], n_timesteps: 1_200_000}
+  - {env: smac_sim_5s10z, only: [s2rl_qmix], n_timesteps: 1_200_000}
