@@ -74,7 +74,7 @@ class RunConfig(Settings):
             | given,
             "versions": {name: metadata.version(name) for name in RECORDED_PACKAGES}
             | {"torch": str(torch.__version__), "python": platform.python_version()},
-            "command": shlex.join(["python", *sys.orig_argv[1:]]),
+            "command": this_command(),
         }
         return cls.parse(values | settings)
 
@@ -107,6 +107,10 @@ class RunConfig(Settings):
             f"{self.agent} cannot learn on {self.env}: {reason.rstrip('.')}.\n"
             f"These agents can: {', '.join(able)}."
         )
+
+
+def this_command() -> str:
+    return shlex.join(["python", *sys.orig_argv[1:]])
 
 
 def as_data(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from marl_zoo.envs.external.imports import import_code
 from marl_zoo.envs.spec import EnvSpec
 from marl_zoo.evaluation import Evaluator
 from marl_zoo.loading import load
+from marl_zoo.run_config import this_command
 from marl_zoo.run_folder import RunFolder
 from marl_zoo.storage import write_atomically
 from marl_zoo.trainer import CHECKPOINT_SECONDS, Trainer
@@ -32,6 +33,8 @@ class Setup:
     device: str = "auto"
     keep_replay: bool = False
     checkpoint_seconds: float = CHECKPOINT_SECONDS
+    command: str = field(default_factory=this_command)
+    """The user's. A worker's own command line only says how the worker was started."""
 
 
 def prepare(job: Job, setup: Setup) -> dict[str, Any]:
@@ -54,7 +57,7 @@ def perform(job: Job, setup: Setup, callbacks: Sequence[Callback]) -> None:
 
 
 def new_trainer(job: Job, setup: Setup, env_kwargs: dict[str, Any], out: Path | None) -> Trainer:
-    return Trainer(
+    trainer = Trainer(
         job.agent,
         job.env,
         seed=job.seed,
@@ -64,6 +67,8 @@ def new_trainer(job: Job, setup: Setup, env_kwargs: dict[str, Any], out: Path | 
         env_kwargs=env_kwargs,
         out=out,
     )
+    trainer.config = trainer.config.model_copy(update={"command": setup.command})
+    return trainer
 
 
 def _train(

@@ -2,6 +2,7 @@ import contextlib
 import csv
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from marl_zoo.agents.catalog import AGENTS
 from marl_zoo.comparison import local, report, runner
 from marl_zoo.comparison.board import exclusive
 from marl_zoo.comparison.discovery import find_results
+from marl_zoo.run_folder import RunFolder
 from tests.marl_zoo.comparison.support import LINKS, TINY, assert_same_results, stamps, words
 
 PLAN = """
@@ -76,6 +78,12 @@ def moved(original):
 
 def results(out):
     return list(csv.DictReader(Path(out, "results.csv").read_text().splitlines()))
+
+
+def test_a_run_records_the_users_command_and_not_its_workers(original):
+    runs = [RunFolder(file.parent) for file in original.glob("out/runs/*/*/*/config.yaml")]
+    commands = [shlex.split(run.read_config().command) for run in runs]
+    assert commands == [["python", *sys.orig_argv[1:]]] * 2
 
 
 def test_every_entry_is_scored_on_the_same_episodes(original):
