@@ -11,9 +11,11 @@ paper:
 tuned:
   "*":
     mixer: qplex
-  # The plain mixer diverges in some seeds at these battles' learning rate.
-  "smac_sim*":
+  # At these worlds' higher learning rates, the plain mixer diverges or stalls.
+  "smac_sim*": &floored
     mixer: floored_qplex
+  cooperative_navigation: *floored
+  predator_prey: *floored
   # Both agents must switch to the optimum at once, which takes many small, noisy updates.
   matrix_game:
     qplex_heads: 10

@@ -71,11 +71,10 @@ def test_qplex_has_the_papers_value_and_the_authors_gradient(name, floor):
 
 
 @pytest.mark.parametrize("agent", ["qplex", "s2rl_qplex"])
+@pytest.mark.parametrize("env", ["smac_sim_3s_vs_5z", "cooperative_navigation", "predator_prey"])
 @pytest.mark.parametrize(("preset", "settles"), [("tuned", True), ("paper", False)])
-def test_a_bad_actions_utility_settles_in_tuned_battles_though_the_gates_are_shut(
-    agent, preset, settles
-):
-    config = find_agent(agent).configure("smac_sim_3s_vs_5z", preset)
+def test_a_bad_actions_utility_settles_though_the_gates_are_shut(agent, env, preset, settles):
+    config = find_agent(agent).configure(env, preset)
     q, mask, state = situation(30)
     mixer = MIXERS[config.mixer](SPEC, config).requires_grad_(False)
     mixer.agent_gate.register_forward_hook(lambda _, __, logits: logits - 100)
