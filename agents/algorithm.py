@@ -31,8 +31,8 @@ class AgentConfig(Settings):
     test_episodes: PositiveInt = 256
     keep: Literal["best", "last"] = "best"
     """Which validated policy is saved and tested."""
-    cuda_graphs: bool = False
-    """On CUDA, replay each update as a captured graph."""
+    cuda_graphs: bool | Literal["auto"] = "auto"
+    """On CUDA, replay each update as a captured graph. "auto" does unless a part is the user's."""
 
 
 class Trainable(ABC):
@@ -66,7 +66,7 @@ class Algorithm(nn.Module, Trainable):
 
     policy: Policy
     repeats_itself: ClassVar[bool] = False
-    """Whether `update` does the same operations on all batches of one shape."""
+    """Whether `update` does the same operations on all batches of one shape, on a CPU too."""
 
     def __init__(
         self,
@@ -103,13 +103,6 @@ class Algorithm(nn.Module, Trainable):
     @abstractmethod
     def update(self, batch: Any) -> Metrics:
         """Learn from one batch of the replay's; return detached scalars, always the same names."""
-
-    @property
-    def taped(self) -> bool:
-        """Whether a CPU may repeat a recording of `update`."""
-        # A user's subclass or part may keep state in Python, which a recording would freeze.
-        ours = (part.__module__.startswith(("marl_zoo.", "torch.")) for part in self.modules())
-        return self.repeats_itself and all(ours)
 
     def after_update(self) -> None:
         """Do what depends on the count of `updates`, which a captured `update` cannot see."""

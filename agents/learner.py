@@ -2,17 +2,15 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
 from marl_zoo.agents.algorithm import AgentConfig, Algorithm, Metrics
-from marl_zoo.agents.cuda_graphs import GraphedUpdate
 from marl_zoo.agents.policy import Policy
+from marl_zoo.agents.recorded_update import fastest_update
 from marl_zoo.agents.replay import Replay
-from marl_zoo.agents.taped_update import TapedUpdate
 from marl_zoo.envs.base import BatchedEnv, TimeStep
 from marl_zoo.envs.randomness import stream_id
 
@@ -95,11 +93,7 @@ class AlgorithmLearner(Learner):
                 generator=self.generator,
                 action_features=copy.deepcopy(env.action_features),
             )
-        self.update: Callable[[Any], Metrics] = self.algorithm.update
-        if config.cuda_graphs and env.device.type == "cuda":
-            self.update = GraphedUpdate(self.algorithm)
-        elif self.algorithm.taped and env.device.type == "cpu":
-            self.update = TapedUpdate(self.algorithm)
+        self.update = fastest_update(self.algorithm)
         self.policy = self.algorithm.policy
         self.replay = self.algorithm.make_replay()
         self.now = env.reset()

@@ -1,7 +1,8 @@
 """What is trained, shipped and exported: local observation and memory in, action out."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -31,6 +32,11 @@ class Policy(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.action_space.real.device
+
+    def on(self, device: torch.device) -> Self:
+        """This policy if it is there, or else a copy: moving it would pull it from its trainer."""
+        there = torch.empty(0, device=device).device  # "cuda" stands for one of the GPUs.
+        return self if self.device == there else copy.deepcopy(self).to(there)
 
     def initial_memory(self, batch_size: int) -> Tensor:
         return torch.zeros(batch_size, self.spec.n_agents, self.memory_size, device=self.device)

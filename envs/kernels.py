@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum
 from functools import cache
-from importlib.util import find_spec
+from importlib import import_module
 from numbers import Number
 from typing import Any, TypeVar
 
@@ -45,7 +45,11 @@ def kernel_device(device: torch.device) -> torch.device:
     """Where a simulator keeps its tensors when its user works on `device`."""
     if device.type != "cuda":
         return torch.device("cpu")
-    if find_spec("numba_cuda") is None:
+    try:
+        # The second is where numba-cuda 0.30 fails beside NumPy 2.5, which the extra rules out.
+        for module in ("numba_cuda", "numba.cuda.np.arrayobj"):
+            import_module(module)
+    except (ImportError, AttributeError):
         logging.getLogger("marl_zoo").warning(
             "The simulator steps on the CPU, while learning stays on the GPU. "
             "To step it on the GPU too, in a clone of marl_zoo, run pip install '.[cuda]'"

@@ -37,7 +37,7 @@ class Moment(NamedTuple):
 
 def attention_figure(player: Player, evaluator: Evaluator, run: str | Path | None) -> Figure:
     if isinstance(player, S2rlPolicy):
-        return _entity_figure(player, evaluator)
+        return _entity_figure(player.on(evaluator.env.device), evaluator)
     if isinstance(player, Actors):
         return _heads_figure(_restore_critic(run, evaluator.env), evaluator)
     raise UserError(NO_ATTENTION)

@@ -91,7 +91,7 @@ class Evaluator:
     def _controller_for(self, player: Player) -> Callable[[BatchedEnv], Controller]:
         if isinstance(player, Policy):
             check_spaces(player, self.env.spec)
-            return partial(PolicyController, policy=player.to(self.env.device))
+            return partial(PolicyController, policy=player.on(self.env.device))
         return find_baseline(player, self.env.name)
 
     def _play(

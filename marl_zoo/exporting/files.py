@@ -32,6 +32,7 @@ def export_policy(policy: Policy, out: str | Path) -> dict[str, Any]:
     stems = [slug(name) for name in spec.agents]
     if len({stem.lower() for stem in stems}) < len(stems):
         stems = [f"{index}-{stem}" for index, stem in enumerate(stems)]
+    policy = policy.on(torch.device("cpu"))
     files, agents = {}, {}
     graphs: dict[object, Any] = {}
     for index, name in enumerate(spec.agents):

@@ -1,6 +1,7 @@
 """A graph replays the operations that it recorded, on the same memory, and runs no Python."""
 
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -8,8 +9,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from marl_zoo.agents.cuda_graphs import GraphedUpdate, keep_learning_rates_on_device
+from marl_zoo.agents.cuda_graphs import WARM_UP_CALLS, Graphed
 from marl_zoo.agents.nested import map_tensors
+from marl_zoo.agents.recorded_update import (
+    RecordedUpdate,
+    fastest_update,
+    keep_learning_rates_on_device,
+)
 from tests.agents.synthetic import collect, make_algorithm, make_spec, on_device, transitions
 from tests.tiny import BUILT_IN_AGENTS, is_ours, small_trainer
 
@@ -80,7 +86,7 @@ def test_an_update_launches_the_same_work_at_any_time(agent):
 @pytest.mark.parametrize("agent", ["att_maddpg", "mappo"])
 def test_a_replayed_recording_trains_like_direct_updates(agent, monkeypatch):
     @contextmanager
-    def capture(recording):
+    def capture(recording, stream):
         with recording:
             yield
 
@@ -88,18 +94,43 @@ def test_a_replayed_recording_trains_like_direct_updates(agent, monkeypatch):
     for name, stand_in in (stand_ins | {"device": nullcontext, "stream": nullcontext}).items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     direct, graphed = (small_trainer(agent, "cooperative_navigation") for _ in range(2))
-    graphed.learner.update = update = GraphedUpdate(graphed.learner.algorithm)
+    algorithm = graphed.learner.algorithm
+    update = RecordedUpdate(algorithm, partial(Graphed, generator=algorithm.generator))
+    graphed.learner.update = update
     weights = [trainer.learn().learner.algorithm.state_dict() for trainer in (direct, graphed)]
-    assert update.graph.replays > 5
+    assert update.recording.graph.replays > 5
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)
 
 
+class UsersPart(torch.nn.Module):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("setting", "users_part", "captured"),
+    [("auto", False, True), ("auto", True, False), (True, True, True), (False, False, False)],
+)
+def test_users_code_is_captured_only_on_request(setting, users_part, captured):
+    algorithm = small_trainer(changes={"cuda_graphs": setting}).learner.algorithm
+    algorithm.device = torch.device("cuda")
+    algorithm.part = UsersPart() if users_part else None
+    assert isinstance(fastest_update(algorithm), RecordedUpdate) == captured
+
+
 @pytest.mark.cuda
-@pytest.mark.parametrize("agent", OURS)
-def test_real_graphs_train_like_direct_updates(agent):
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [
+        *((agent, env) for agent in OURS for env in ("cooperative_navigation", "smac_sim_3m")),
+        *((agent, "packet_routing_small") for agent in ("att_maddpg", "mappo")),
+    ],
+)
+def test_real_graphs_train_like_direct_updates(agent, env):
     direct, graphed = (
-        small_trainer(agent, "cooperative_navigation", device="cuda", changes={"cuda_graphs": on})
-        for on in (False, True)
+        small_trainer(agent, env, device="cuda", changes=changes).learn().learner
+        for changes in ({"cuda_graphs": False}, {})
     )
-    weights = [trainer.learn().learner.policy.state_dict() for trainer in (direct, graphed)]
+    # One capture serves the whole run, validations included.
+    assert graphed.update.recording.calls == graphed.algorithm.updates > WARM_UP_CALLS + 3
+    weights = (learner.policy.state_dict() for learner in (direct, graphed))
     torch.testing.assert_close(*weights, rtol=1e-2, atol=1e-3)

@@ -6,8 +6,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from marl_zoo.agents import tape
 from marl_zoo.agents.catalog import find_agent
-from marl_zoo.agents.cuda_graphs import keep_learning_rates_on_device
 from marl_zoo.agents.maddpg.critics.dense import DenseCritic
+from marl_zoo.agents.recorded_update import keep_learning_rates_on_device
 from marl_zoo.agents.tape import Taped
 from marl_zoo.envs.devices import torch_threads
 from tests.tiny import small_trainer

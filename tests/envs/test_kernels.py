@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from typing import NamedTuple
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -81,8 +82,10 @@ def test_threads_do_not_change_the_results(name, monkeypatch):
     torch.testing.assert_close(actual, expected, atol=0, rtol=0)
 
 
-def test_without_the_extra_a_gpu_run_steps_on_the_cpu_and_says_so_once(monkeypatch, caplog):
-    monkeypatch.setattr(kernels, "find_spec", lambda name: None)
+@pytest.mark.parametrize("fault", [ModuleNotFoundError, AttributeError], ids=["absent", "broken"])
+def test_without_the_extra_a_gpu_run_steps_on_the_cpu_and_says_so_once(fault, monkeypatch, caplog):
+    monkeypatch.setattr(kernels, "import_module", Mock(side_effect=fault))
+    kernels.kernel_device.cache_clear()
     monkeypatch.setattr(logging.getLogger("marl_zoo"), "handlers", [caplog.handler])
     monkeypatch.setattr(logging.getLogger("marl_zoo"), "propagate", False)
     gpu = torch.device("cuda:99")

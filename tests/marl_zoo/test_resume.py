@@ -177,9 +177,16 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
-@pytest.mark.parametrize("agent", ["att_maddpg", "qmix", "mappo"])
-def test_a_checkpoint_moves_between_devices(agent, first, second, tmp_path):
-    before = small_trainer(agent, "cooperative_navigation", out=tmp_path, device=first).learn()
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [
+        ("att_maddpg", "packet_routing_small"),
+        ("qmix", "smac_sim_3m"),
+        ("mappo", "cooperative_navigation"),
+    ],
+)
+def test_a_checkpoint_moves_between_devices(agent, env, first, second, tmp_path):
+    before = small_trainer(agent, env, out=tmp_path, device=first).learn()
     moved = Trainer.resume(tmp_path, device=second)
     torch.testing.assert_close(
         moved.learner.state_dict(), before.learner.state_dict(), check_device=False, rtol=0, atol=0

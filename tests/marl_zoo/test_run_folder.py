@@ -46,7 +46,7 @@ def edit_policy(run, change):
 
 
 def test_a_moved_folder_needs_none_of_the_original_inputs(run, capsys):
-    assert evaluate.main(["--run", str(run), "--json"]) == 0
+    assert evaluate.main(["--run", str(run), "--device", "cpu", "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
     assert json.loads((run / "summary.json").read_text())["test"].items() <= scores.items()
     assert Trainer.resume(run).learn(40).summary["steps"] == 840

@@ -50,7 +50,7 @@ def test_a_study_resumes_and_its_best_settings_train(capsys):
 
     Path("links.csv").unlink()
     line = ["--config", "my study?/best.yaml", "--seed", "1000", "--out", "run", "--no-baselines"]
-    assert train.main([*line, "--hyperparams", "test_episodes=2"]) == 0
+    assert train.main([*line, "--device", "cpu", "--hyperparams", "test_episodes=2"]) == 0
     best = min(trials(), key=lambda row: float(row["outcome"].split()[1]))
     assert read_yaml(Path("run/config.yaml"))["hyperparams"]["actor_lr"] == float(best["actor_lr"])
     *_, last = csv.DictReader(Path("run/metrics.csv").read_text().splitlines())

@@ -83,7 +83,7 @@ def test_the_network_equals_the_papers_equations(scaled, route):
 @pytest.mark.parametrize("env", ["cooperative_navigation", "smac_sim_corridor"])
 @pytest.mark.parametrize("sharpness", [1, 30])
 def test_the_kernels_equal_torch_on_real_observations(env, sharpness, route):
-    learner = Trainer("s2rl_vdn", env, hyperparams={"num_envs": 11}, out=None).learner
+    learner = Trainer("s2rl_vdn", env, device="cpu", hyperparams={"num_envs": 11}, out=None).learner
     for _ in range(20):
         learner.collect()
     network = learner.policy.network

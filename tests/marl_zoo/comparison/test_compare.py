@@ -185,9 +185,8 @@ def test_a_pretrained_model_plays_beside_the_rules(monkeypatch):
     write_policy(file, trainer.policy, "maddpg", trainer.config.agent_config())
     file.with_suffix(".json").write_text(json.dumps({"agent": "maddpg", "env": trainer.config.env}))
     monkeypatch.setattr(loading, "PRETRAINED", shelf)
-    assert (
-        compare.main(words(f"--agents pretrained:maddpg wcmp {SMALL} --episodes 3 --out out")) == 0
-    )
+    line = f"--agents pretrained:maddpg wcmp {SMALL} --episodes 3 --device cpu --out out"
+    assert compare.main(words(line)) == 0
     model, _ = results("out")
     expected = Evaluator("packet_routing_small", episodes=3).score(trainer.policy)
     assert (model["kind"], float(model["return"])) == ("pretrained", expected["return"])
