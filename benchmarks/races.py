@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import benchmarks.noise_env  # noqa: F401 - registers "noise"
-from benchmarks.timing import seconds_per_call
-from benchmarks.training import peak_flops, product_flops
+from benchmarks.timing import seconds_per_call, thread_counts
+from benchmarks.training import floor
 from marl_zoo import Trainer, make_batched
 from marl_zoo.envs.devices import torch_threads
 
@@ -18,11 +18,12 @@ def steps_per_second(name: str, num_envs: int, device: str) -> float:
     env = make_batched(name, num_envs, device)
     env.reset()
 
-    def play() -> None:
+    def play() -> bool:
         for _ in range(STEPS):
             done = env.step(env.sample_action()).done
-            if done.any():
+            if not done.is_cpu or done.any():
                 env.reset(done)
+        return bool(done.any())  # This waits for a GPU.
 
     return STEPS * num_envs / seconds_per_call(play, budget=2)
 
@@ -59,22 +60,27 @@ def peer_rate(python: str | None, script: str, *arguments: object) -> float | No
     return float(done.stdout.split()[-1])
 
 
+def columns(by_threads: dict[int, float], unit: str) -> dict[str, float]:
+    names = {1: "1 thread", 2: "2 threads"} if len(by_threads) > 1 else {1: "ours"}
+    return {f"{names[threads]}, {unit}": figure for threads, figure in by_threads.items()}
+
+
 def simulators(peer_python: str | None, device: str) -> Iterator[dict[str, object]]:
+    few, many = (64, 1024) if device == "cpu" else (1024, 16384)
     for name, task, num_envs in (
-        ("smac_sim_3s5z", "3s5z", 64),
-        ("smac_sim_3s5z", "3s5z", 1024),
-        ("cooperative_navigation", "spread", 1024),
+        ("smac_sim_3s5z", "3s5z", few),
+        ("smac_sim_3s5z", "3s5z", many),
+        ("cooperative_navigation", "spread", many),
     ):
         ours = {}
-        for threads in (1, 2):
+        for threads in thread_counts(device):
             with torch_threads(threads):
                 ours[threads] = steps_per_second(name, num_envs, device)
-        theirs = peer_rate(peer_python, "jaxmarl_steps", task, num_envs)
+        theirs = peer_rate(peer_python, "jaxmarl_steps", task, num_envs, device)
         yield {
             "environment": name,
             "envs": num_envs,
-            "1 thread, steps/s": ours[1],
-            "2 threads, steps/s": ours[2],
+            **columns(ours, "steps/s"),
             "JaxMARL, steps/s": theirs,
             "ratio": theirs and max(ours.values()) / theirs,
         }
@@ -106,17 +112,17 @@ def updates(peer_python: str | None, device: str) -> Iterator[dict[str, object]]
         "QMIX, 32×26×3": partial(noise, 26, 3, 18, 54, 5, 128),
     }.items():
         update, milliseconds = build(), {}
-        for threads in (1, 2):
+        for threads in thread_counts(device):
             with torch_threads(threads):
                 for _ in range(10):
                     update()
                 milliseconds[threads] = seconds_per_call(update, budget=2) * 1e3
-        rate = peer_rate(peer_python, "benchmarl_update", 1024) if build is maddpg else None
+        peer = peer_python if build is maddpg else None
+        rate = peer_rate(peer, "benchmarl_update", 1024, device)
         yield {
             "update": label,
-            "1 thread, ms": milliseconds[1],
-            "2 threads, ms": milliseconds[2],
-            "floor, ms": product_flops(partial(update, direct=True)) / peak_flops() * 1e3,
+            **columns(milliseconds, "ms"),
+            **floor(partial(update, direct=True), device),
             "BenchMARL, ms": rate and 1e3 / rate,
             "ratio": rate and 1e3 / rate / min(milliseconds.values()),
         }

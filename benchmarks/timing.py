@@ -14,3 +14,7 @@ def seconds_per_call(work: Callable[[], object], budget: float = 1.0) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def thread_counts(device: str) -> tuple[int, ...]:
+    return (1, 2) if device == "cpu" else (1,)

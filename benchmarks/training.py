@@ -17,6 +17,7 @@ from benchmarks.routing_networks import write_network
 from benchmarks.timing import seconds_per_call
 from marl_zoo import Trainer, UserError
 from marl_zoo.agents.catalog import AGENTS, find_agent
+from marl_zoo.agents.cuda_graphs import WARM_UP_CALLS
 from marl_zoo.agents.networks import products
 
 FAMILIES = ("packet_routing_small", "cooperative_navigation", "smac_sim_3s5z")
@@ -39,6 +40,13 @@ def product_flops(work: Callable[[], object]) -> int:
     return counter.get_total_flops()
 
 
+def floor(update: Callable[[], object] | None, device: str) -> dict[str, float | None]:
+    """A column for the CPU alone: on a GPU, launches bound these updates, not arithmetic."""
+    if device != "cpu":
+        return {}
+    return {"floor, ms": update and product_flops(update) / peak_flops() * 1e3}
+
+
 def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
     torch.set_num_threads(1)
     try:
@@ -48,7 +56,8 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
             return None
         raise
     learner, planned = trainer.learner, trainer.config.total_steps
-    wait = torch.cuda.synchronize if trainer.env.device.type == "cuda" else lambda: None
+    on_gpu = trainer.env.device.type == "cuda"
+    wait = torch.cuda.synchronize if on_gpu else lambda: None
 
     def until_update() -> int:
         while not (updates := learner.advance(planned)):
@@ -56,7 +65,9 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
         wait()
         return len(updates)
 
-    until_update()
+    warm_up = until_update()
+    while on_gpu and warm_up <= WARM_UP_CALLS:
+        warm_up += until_update()
     now = trainer.env.reset(torch.zeros_like(trainer.env.episode_key, dtype=torch.bool))
     memory = learner.policy.initial_memory(trainer.env.num_envs)
     with torch.no_grad():
@@ -71,6 +82,7 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
             nonlocal collecting
             start = time.perf_counter()
             collect()
+            wait()
             collecting += time.perf_counter() - start
 
         learner.collect = timed_collect
@@ -81,18 +93,18 @@ def measure(agent: str, env: str, options: dict) -> dict[str, object] | None:
         "envs": trainer.env.num_envs,
         "act, ms": act * 1e3,
         "update, ms": (seconds - collecting) / updates * 1e3 if collect else None,
-        "floor, ms": None,
+        **floor(None, options["device"]),
         "steps/s": (learner.steps - first_step) / seconds,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
-    if collect:
+    if on_gpu:
+        row["peak GB"] = torch.cuda.max_memory_reserved() / 1e9
+    elif collect:
         batch = None
         while batch is None:
             collect()
             batch = next(learner.replay.due(learner.generator), None)
-        row["floor, ms"] = (
-            product_flops(lambda: learner.algorithm.update(batch)) / peak_flops() * 1e3
-        )
+        row |= floor(lambda: learner.algorithm.update(batch), "cpu")
     return row
 
 

@@ -9,11 +9,12 @@ from benchmarl.environments import VmasTask
 from benchmarl.experiment import Experiment, ExperimentConfig
 from benchmarl.models.mlp import MlpConfig
 
-from benchmarks.timing import seconds_per_call
+from benchmarks.timing import seconds_per_call, thread_counts
 
 
-def updates_per_second(batch_size: int, folder: str) -> float:
+def updates_per_second(batch_size: int, device: str, folder: str) -> float:
     config = ExperimentConfig.get_from_yaml()
+    config.train_device = config.buffer_device = device
     config.share_policy_params = False
     config.off_policy_train_batch_size = batch_size
     config.off_policy_n_optimizer_steps = 1
@@ -33,13 +34,18 @@ def updates_per_second(batch_size: int, folder: str) -> float:
     )
     experiment.run()
     (group,) = experiment.group_map
+
+    def update() -> float:
+        # Reading a loss waits for a GPU.
+        return float(experiment._optimizer_loop(group)["loss_value"])
+
     rates = []
-    for threads in (1, 2):
+    for threads in thread_counts(device):
         torch.set_num_threads(threads)
-        rates.append(1 / seconds_per_call(lambda: experiment._optimizer_loop(group), budget=3))
+        rates.append(1 / seconds_per_call(update, budget=3))
     return max(rates)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print(updates_per_second(int(sys.argv[1]), scratch))
+        print(updates_per_second(int(sys.argv[1]), sys.argv[2], scratch))

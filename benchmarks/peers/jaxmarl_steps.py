@@ -52,4 +52,7 @@ def steps_per_second(task: str, num_envs: int) -> float:
 
 
 if __name__ == "__main__":
-    print(steps_per_second(sys.argv[1], int(sys.argv[2])))
+    task, num_envs, device = sys.argv[1:]
+    # Without that device this fails, where JAX would quietly take another.
+    jax.config.update("jax_platforms", device.partition(":")[0])
+    print(steps_per_second(task, int(num_envs)))
