@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import interfaces, races, training
+from marl_zoo.agents.catalog import AGENTS
 
 SUITES = ("simulators", "updates", "training", "interfaces")
 
@@ -29,6 +30,9 @@ def print_table(rows: Iterable[dict[str, object]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument(
+        "--agents", nargs="+", choices=AGENTS, default=AGENTS, help="for the training suite"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument(
         "--peer-python", metavar="PATH", help="a Python that has jaxmarl, benchmarl and vmas"
@@ -39,7 +43,7 @@ def main() -> None:
         suites = {
             "simulators": races.simulators(arguments.peer_python, arguments.device),
             "updates": races.updates(arguments.peer_python, arguments.device),
-            "training": training.run(Path(scratch), arguments.device),
+            "training": training.run(Path(scratch), arguments.device, arguments.agents),
             "interfaces": interfaces.run(Path(scratch)),
         }
         for name in arguments.suites:

@@ -4,7 +4,7 @@ import math
 import multiprocessing
 import resource
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -123,11 +123,13 @@ def cases(scratch: Path) -> Iterator[tuple[str, str, str, dict]]:
         yield agent, env, ", batch × 10", {"hyperparams": {"batch_size": batch_size}}
 
 
-def run(scratch: Path, device: str) -> Iterator[dict[str, object]]:
+def run(scratch: Path, device: str, agents: Collection[str]) -> Iterator[dict[str, object]]:
     # A process per case, so that peak memory is that case's alone.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "numba"])
     for agent, env, remark, options in cases(scratch):
+        if agent not in agents:
+            continue
         with ProcessPoolExecutor(1, context) as process:
             row = process.submit(measure, agent, env, options | {"device": device}).result()
         if row is not None:
