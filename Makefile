@@ -1,6 +1,5 @@
-PYTHON ?= python3
-# The release that the figures in docs/ were measured with. Any from 2.11 to 2.14 will do.
-TORCH ?= torch==2.13.0
+# Ray, ONNX Runtime and numba-cuda, which the tests use, have no build for a later Python yet.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test test-slow lint
@@ -22,7 +21,7 @@ lint: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet '$(TORCH)' --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed

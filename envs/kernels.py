@@ -12,7 +12,7 @@ from enum import Enum
 from functools import cache
 from importlib import import_module
 from numbers import Number
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -27,10 +27,8 @@ WorldFunction = Callable[[int, Any], None]
 MIN_SECONDS_PER_THREAD = 200e-6
 _CONSTANTS = (Number, str, bytes, tuple, Enum, np.ndarray, np.generic)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def jitable(function: Function) -> Function:
+def jitable[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call `function`, on the CPU and on CUDA. It stays an ordinary function too."""
     register_jitable(function)
     return function

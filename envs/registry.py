@@ -2,14 +2,12 @@
 
 import pkgutil
 from collections.abc import Iterator
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 from marl_zoo.envs.errors import UserError, unknown
 
-T = TypeVar("T")
 
-
-class Registry(Generic[T]):
+class Registry[T]:
     """Named parts. One given as "module:attribute" is imported when it is first asked for."""
 
     def __init__(self, kind: str, parts: dict[str, T | str] | None = None) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -22,10 +22,8 @@ f32 = np.float32
 
 _THREADS_IN_USE = threading.Lock()
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Callable from other kernels. Sums may be reordered, but NaN is respected. No allocation."""
     register_jitable(error_model="numpy", fastmath={"contract", "reassoc"}, _nrt=False)(function)
     return function

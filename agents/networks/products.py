@@ -96,7 +96,7 @@ def affine(
         return multiply(inputs, weight, bias, relu=relu)
     if not suits_kernels(inputs, weight.shape[-1], _GRADIENT_SIZE):
         return _plain(inputs, weight, bias, relu)
-    result: Tensor = _Affine.apply(inputs, weight, bias, relu)  # type: ignore[no-untyped-call]
+    result: Tensor = _Affine.apply(inputs, weight, bias, relu)
     return result
 
 

@@ -49,7 +49,7 @@ class Gru(nn.GRU):
 
     def _fused(self, inputs: Tensor, initial: Tensor, batch_sizes: Sequence[int]) -> Tensor:
         given = np.array(batch_sizes), inputs.contiguous(), initial.contiguous()
-        states: Tensor = _FusedGru.apply(*given, *self._weights, torch.is_grad_enabled())  # type: ignore[no-untyped-call]
+        states: Tensor = _FusedGru.apply(*given, *self._weights, torch.is_grad_enabled())
         return states
 
 

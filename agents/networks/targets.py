@@ -3,15 +3,12 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-def target_copy(network: Network) -> Network:
+def target_copy[Network: nn.Module](network: Network) -> Network:
     return copy.deepcopy(network).requires_grad_(False)
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from filelock import FileLock
 from rich import progress
@@ -18,9 +18,6 @@ from marl_zoo.storage import acquire
 class Measured(Protocol):
     @property
     def steps(self) -> int: ...
-
-
-T = TypeVar("T", bound=Measured)
 
 
 class Failure(NamedTuple):
@@ -38,7 +35,7 @@ def attempt(work: Callable[[], None]) -> Failure | None:
     return None
 
 
-class Board(ABC, Generic[T]):
+class Board[T: Measured](ABC):
     """On a terminal, a bar for each running job; anywhere, a line for each that ends."""
 
     def __init__(self, total: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from marl_zoo.callbacks import Callback
-from marl_zoo.comparison.board import Board, Failure, T, attempt
+from marl_zoo.comparison.board import Board, Failure, Measured, attempt
 from marl_zoo.comparison.work import Setup
 from marl_zoo.envs.devices import available_cores, choose_device
 from marl_zoo.interrupts import deferred_interrupts
@@ -41,7 +41,7 @@ def slots(device: str, count: int | None) -> list[str]:
     return [f"cuda:{gpus[slot % len(gpus)]}" for slot in range(count or len(gpus))]
 
 
-def run_locally(
+def run_locally[T: Measured](
     work: Callable[[T, Setup, Sequence[Callback]], None],
     jobs: Sequence[T],
     setup: Setup,

@@ -34,7 +34,7 @@ class Qmix(Mixer):
         if suits_kernels(state, sum(self.sizes)) and fits and not state.requires_grad:
             layers = self.first_layers, self.w1, self.w2, self.b2
             weights = [each for layer in layers for each in (layer.weight, layer.bias)]
-            fused: Tensor = FusedMixer.apply(utilities, state.contiguous(), self.cuts, *weights)  # type: ignore[no-untyped-call]
+            fused: Tensor = FusedMixer.apply(utilities, state.contiguous(), self.cuts, *weights)
             return fused
         for_w1, b1, for_w2, for_b2 = self.first_layers(state).split(self.sizes, dim=-1)
         w1 = self.w1(for_w1.relu()).abs().unflatten(-1, (q.shape[1], -1))

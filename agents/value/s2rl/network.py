@@ -134,7 +134,7 @@ class AttentionNetwork(nn.Module):
 
     def _fused(self, inputs: Inputs, head: Tensor, sparse: list[bool]) -> tuple[Tensor, Tensor]:
         encoder, first = self.entities, self.trunk.encoder[0]
-        shares, encoded = FusedEntityLayers.apply(  # type: ignore[no-untyped-call]
+        shares, encoded = FusedEntityLayers.apply(
             inputs.features,
             encoder.present(inputs.obs),
             encoder.slots,
