@@ -31,8 +31,8 @@ class AgentConfig(Settings):
     test_episodes: PositiveInt = 256
     keep: Literal["best", "last"] = "best"
     """Which validated policy is saved and tested."""
-    cuda_graphs: bool | Literal["auto"] = "auto"
-    """On CUDA, replay each update as a captured graph. "auto" does unless a part is the user's."""
+    cuda_graphs: bool = False
+    """On CUDA, replay each update as a captured graph."""
 
 
 class Trainable(ABC):

@@ -16,12 +16,11 @@ Update = Callable[[Any], Any]
 
 
 def fastest_update(algorithm: Algorithm) -> Callable[[Any], Metrics]:
-    """`algorithm.update` as a CUDA graph or a CPU's tape, where that is safe."""
+    """`algorithm.update` as a CUDA graph on request, or as a CPU's tape where that is safe."""
+    if algorithm.device.type == "cuda" and algorithm.config.cuda_graphs:
+        return RecordedUpdate(algorithm, partial(Graphed, generator=algorithm.generator))
     # A user's subclass or part may keep state in Python, which a recording would freeze.
     ours = all(part.__module__.startswith(("marl_zoo.", "torch.")) for part in algorithm.modules())
-    graphs = algorithm.config.cuda_graphs
-    if algorithm.device.type == "cuda" and (ours if graphs == "auto" else graphs):
-        return RecordedUpdate(algorithm, partial(Graphed, generator=algorithm.generator))
     if algorithm.device.type == "cpu" and ours and algorithm.repeats_itself:
         return RecordedUpdate(algorithm, Taped)
     return algorithm.update

@@ -102,18 +102,10 @@ def test_a_replayed_recording_trains_like_direct_updates(agent, monkeypatch):
     torch.testing.assert_close(*weights, rtol=1e-3, atol=1e-4)
 
 
-class UsersPart(torch.nn.Module):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("setting", "users_part", "captured"),
-    [("auto", False, True), ("auto", True, False), (True, True, True), (False, False, False)],
-)
-def test_users_code_is_captured_only_on_request(setting, users_part, captured):
-    algorithm = small_trainer(changes={"cuda_graphs": setting}).learner.algorithm
+@pytest.mark.parametrize(("changes", "captured"), [({}, False), ({"cuda_graphs": True}, True)])
+def test_updates_are_captured_on_request(changes, captured):
+    algorithm = small_trainer(changes=changes).learner.algorithm
     algorithm.device = torch.device("cuda")
-    algorithm.part = UsersPart() if users_part else None
     assert isinstance(fastest_update(algorithm), RecordedUpdate) == captured
 
 
@@ -127,8 +119,8 @@ def test_users_code_is_captured_only_on_request(setting, users_part, captured):
 )
 def test_real_graphs_train_like_direct_updates(agent, env):
     direct, graphed = (
-        small_trainer(agent, env, device="cuda", changes=changes).learn().learner
-        for changes in ({"cuda_graphs": False}, {})
+        small_trainer(agent, env, device="cuda", changes={"cuda_graphs": on}).learn().learner
+        for on in (False, True)
     )
     # One capture serves the whole run, validations included.
     assert graphed.update.recording.calls == graphed.algorithm.updates > WARM_UP_CALLS + 3
