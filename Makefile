@@ -1,4 +1,4 @@
-# Ray, ONNX Runtime and numba-cuda, which the tests use, have no build for a later Python yet.
+# PettingZoo, Ray, ONNX Runtime and numba-cuda have no release for a later Python yet.
 PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
